@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.21)
+project(ratekit VERSION 1.0.0 DESCRIPTION "Exact, fast, header-only rate limiting for C++20" LANGUAGES CXX)
+
+option(RATEKIT_BUILD_TESTS "Build ratekit's tests" ${PROJECT_IS_TOP_LEVEL})
+option(RATEKIT_BUILD_BENCH "Build ratekit's benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(RATEKIT_BUILD_EXAMPLES "Build ratekit's examples" ${PROJECT_IS_TOP_LEVEL})
+
+find_package(Threads)
+
+add_library(ratekit INTERFACE)
+add_library(ratekit::ratekit ALIAS ratekit)
+target_compile_features(ratekit INTERFACE cxx_std_20)
+target_include_directories(ratekit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(ratekit INTERFACE $<TARGET_NAME_IF_EXISTS:Threads::Threads>)
+
+if(RATEKIT_BUILD_TESTS OR RATEKIT_BUILD_BENCH OR RATEKIT_BUILD_EXAMPLES)
+  include(cmake/development.cmake)
+endif()
+if(RATEKIT_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(RATEKIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(RATEKIT_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()

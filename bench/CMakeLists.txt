@@ -1,0 +1,16 @@
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+  ratekit_skip("the benchmarks" "Google Benchmark")
+  return()
+endif()
+
+ratekit_program(ratekit_limiter_bench limiter_bench.cpp LINK benchmark::benchmark_main)
+
+find_path(FOLLY_INCLUDE_DIR folly/TokenBucket.h)
+if(FOLLY_INCLUDE_DIR)
+  # Searched last, so that the other libraries in folly's prefix hide none of the system's.
+  target_compile_options(ratekit_limiter_bench PRIVATE -idirafter ${FOLLY_INCLUDE_DIR})
+  target_compile_definitions(ratekit_limiter_bench PRIVATE RATEKIT_BENCH_FOLLY)
+else()
+  message(STATUS "ratekit: skipping the comparison with folly; not found: folly/TokenBucket.h")
+endif()

@@ -1,0 +1,31 @@
+# What the tests, benchmarks and examples share. Nothing here reaches a consumer.
+
+option(RATEKIT_STRICT "Fail on a warning, or on a part skipped for a missing dependency" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+if(MSVC)
+  set(ratekit_warnings /W4 /permissive- /bigobj /utf-8)
+else()
+  set(ratekit_warnings -Wall -Wextra -Wpedantic -Wconversion -Wsign-conversion -Wshadow -Wold-style-cast
+                       -Wnon-virtual-dtor -Woverloaded-virtual -Wcast-qual -Wdouble-promotion -Wundef
+                       $<$<BOOL:${RATEKIT_STRICT}>:-Werror>)
+endif()
+
+# ratekit_program(<target> <source>... [LINK <library>...])
+function(ratekit_program target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
+  add_executable(${target} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${target} PRIVATE ratekit::ratekit ${arg_LINK})
+  target_compile_options(${target} PRIVATE ${ratekit_warnings})
+endfunction()
+
+function(ratekit_skip part needs)
+  if(RATEKIT_STRICT)
+    message(FATAL_ERROR "ratekit: ${part}: not found: ${needs}")
+  endif()
+  message(STATUS "ratekit: skipping ${part}; not found: ${needs}")
+endfunction()

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <type_traits>
+#include <utility>
+
+#include <ratekit/detail/config.hpp>
+#include <ratekit/detail/units.hpp>
+
+namespace ratekit {
+
+namespace detail {
+
+/// The clock itself, where `C` is a `std::ref` to it.
+template <class C>
+using ClockOf = std::remove_reference_t<std::unwrap_reference_t<C>>;
+
+template <class C>
+using TimePointOf = std::remove_cvref_t<decltype(std::declval<ClockOf<C>&>().now())>;
+
+template <class T>
+concept TimePoint = std::same_as<T, std::chrono::time_point<typename T::clock, typename T::duration>>;
+
+/// The library's own clocks share the time points of `steady_clock`, so that one can stand in for another.
+using SteadyTime = std::chrono::time_point<std::chrono::steady_clock, std::chrono::nanoseconds>;
+
+}  // namespace detail
+
+/// A `std::chrono` clock, any object whose `now()` returns a `std::chrono::time_point`, or a `std::ref` to one.
+template <class C>
+concept ClockLike = std::move_constructible<C> && detail::TimePoint<detail::TimePointOf<C>>;
+
+namespace detail {
+
+template <TimePoint T>
+constexpr Time toTime(T time) noexcept {
+  return toNanos(time.time_since_epoch());
+}
+
+/// A limiter's clock. A user's `now()` need not be const.
+template <ClockLike C>
+class ClockHolder {
+ public:
+  constexpr explicit ClockHolder(C clock) : clock_{std::move(clock)} {}
+
+  [[nodiscard]] constexpr ClockOf<C>& get() const noexcept { return clock_; }
+  [[nodiscard]] RATEKIT_DETAIL_INLINE Time now() const { return toTime(get().now()); }
+
+ private:
+  mutable C clock_;
+};
+
+}  // namespace detail
+}  // namespace ratekit

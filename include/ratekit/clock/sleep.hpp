@@ -1,0 +1,96 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <type_traits>
+
+#include <ratekit/clock/clock.hpp>
+#include <ratekit/clock/manual_clock.hpp>
+#include <ratekit/clock/signal.hpp>
+
+namespace ratekit {
+
+class AnyClock;
+
+namespace detail {
+
+/// When a waiter wants to look again.
+struct Alarm {
+  Time own;
+  /// When the head of its line will. Simulated clocks wake everyone then, so that a clock which jumps ahead by itself
+  /// never jumps past that turn to the timeout of someone further back.
+  Time shared = own;
+
+  [[nodiscard]] Time earliest() const noexcept { return least(own, shared); }
+};
+
+template <class C>
+concept ChronoClock = requires {
+  C::now();
+  C::is_steady;
+};
+
+#if RATEKIT_HAS_STOP_TOKEN
+template <class C>
+concept SleepingClock = requires(C& clock, std::stop_token stop) {
+  clock.sleepUntil(clock.now(), stop);
+};
+#else
+template <class C>
+concept SleepingClock = false;
+#endif
+
+template <class C>
+concept OwnClock = std::derived_from<C, ManualClock> || std::same_as<std::remove_const_t<C>, AnyClock>;
+
+/// What the library may do with its own clocks, and users may not.
+struct ClockAccess {
+  /// The simulated time behind a clock, or null.
+  template <class C>
+  static Timeline* timeline(C& clock) noexcept {
+    if constexpr (std::derived_from<C, ManualClock>) {
+      return static_cast<const ManualClock&>(clock).timeline();
+    } else if constexpr (OwnClock<C>) {
+      return clock.source_->timeline();
+    } else {
+      return nullptr;
+    }
+  }
+
+  /// Blocks until the alarm or the signal. It may return early.
+  template <class C>
+  static void sleep(C& clock, Alarm alarm, ThreadSignal& signal) {
+    if constexpr (std::derived_from<C, ManualClock>) {
+      timeline(clock)->sleep(alarm.earliest(), signal);
+    } else if constexpr (OwnClock<C>) {
+      clock.source_->sleep(alarm, signal);
+    } else if constexpr (SleepingClock<C>) {
+      if (alarm.earliest() == forever) return signal.wait();
+      using Point = TimePointOf<C>;
+      const Point time{std::chrono::ceil<typename Point::duration>(std::chrono::nanoseconds{alarm.earliest()})};
+      clock.sleepUntil(time, tokenOf<C>(signal));
+    } else if constexpr (ChronoClock<C>) {
+      const Nanos span = until(toTime(clock.now()), alarm.own);
+      // A clock that can be set may step forward while we sleep.
+      signal.wait(C::is_steady || span == forever ? span : least(span, 1'000'000'000));
+    } else {
+      fail("this clock cannot be waited on; give it a sleepUntil(time, stopToken)");
+    }
+  }
+
+ private:
+  template <class C>
+  static auto tokenOf(std::derived_from<Signal> auto& signal) {
+    return signal.token();
+  }
+};
+
+}  // namespace detail
+
+/// A clock that can be waited on: a `std::chrono` clock, one of ours, or one with `sleepUntil(time, stopToken)`.
+template <class C>
+concept WaitableClock = ClockLike<C> &&
+    (detail::OwnClock<detail::ClockOf<C>> || detail::ChronoClock<detail::ClockOf<C>> ||
+     detail::SleepingClock<detail::ClockOf<C>>);
+
+}  // namespace ratekit

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <iosfwd>
+#include <string_view>
+
+#include <ratekit/detail/units.hpp>
+
+namespace ratekit {
+
+/// A wait that does not end, or is longer than 64 bits of nanoseconds hold.
+inline constexpr std::chrono::nanoseconds never{detail::forever};
+
+/// Why a request got its answer. Later releases may add values.
+enum class Reason : std::uint8_t {
+  Ok,
+  Limited,    ///< over the limit, or blocked
+  TooLarge,   ///< n is above the limit itself
+  Invalid,    ///< n is negative, or the key is over 1,024 bytes
+  TableFull,  ///< a keyed limiter has no room for a new key
+  StoreDown,  ///< Redis did not answer; `allowed` follows the failure mode
+};
+
+constexpr std::string_view toString(Reason reason) noexcept {
+  switch (reason) {
+    case Reason::Ok: return "Ok";
+    case Reason::Limited: return "Limited";
+    case Reason::TooLarge: return "TooLarge";
+    case Reason::Invalid: return "Invalid";
+    case Reason::TableFull: return "TableFull";
+    case Reason::StoreDown: return "StoreDown";
+  }
+  return "?";
+}
+
+/// An answer and its explanation. Durations round up to a nanosecond. Later releases may add members.
+struct Decision {
+  bool allowed = false;
+  Reason reason = Reason::Limited;
+  std::int64_t limit = 0;                 ///< the capacity, or the count per window
+  std::int64_t remaining = 0;             ///< the largest n that would be admitted now, after this decision
+  std::chrono::nanoseconds retryAfter{};  ///< 0 if allowed; else the shortest wait that admits this request
+  std::chrono::nanoseconds resetAfter{};  ///< until the limiter is at rest
+  std::chrono::nanoseconds delay{};       ///< leaky bucket: admitted, and leaves the queue after this long
+  int index = 0;                          ///< decideAll: the position of the limit reported
+
+  constexpr explicit operator bool() const noexcept { return allowed; }
+  friend constexpr bool operator==(const Decision&, const Decision&) noexcept = default;
+
+  /// `now + retryAfter`, or the last time there is where that would overflow.
+  template <class Clock, class Duration>
+  [[nodiscard]] constexpr auto retryAt(std::chrono::time_point<Clock, Duration> now) const noexcept {
+    const detail::Time at = detail::after(detail::toNanos(now.time_since_epoch()), retryAfter.count());
+    return std::chrono::time_point<Clock, std::chrono::nanoseconds>{std::chrono::nanoseconds{at}};
+  }
+};
+
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, Reason reason) {
+  return out << toString(reason);
+}
+
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Decision& decision) {
+  const auto print = [&out](const char* name, std::chrono::nanoseconds span) {
+    out << ", " << name << ' ';
+    span == never ? out << "never" : out << span.count() << " ns";
+  };
+  out << (decision.allowed ? "allowed (" : "refused (") << decision.reason << "), remaining " << decision.remaining
+      << " of " << decision.limit;
+  if (!decision.allowed) print("retryAfter", decision.retryAfter);
+  print("resetAfter", decision.resetAfter);
+  if (decision.delay.count() != 0) print("delay", decision.delay);
+  if (decision.index != 0) out << ", index " << decision.index;
+  return out;
+}
+
+}  // namespace ratekit

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <chrono>
+#include <utility>
+
+#include <ratekit/algorithm/fixed_window.hpp>
+#include <ratekit/store/basic_window.hpp>
+
+namespace ratekit {
+
+/// Admits `limit` in each window [kw, (k+1)w) from the clock's epoch, so `system_clock` gives UTC minutes and days.
+/// Twice the limit can pass around the seam of two windows.
+template <ClockLike Clock = std::chrono::steady_clock, detail::Threading Threading = detail::DefaultThreading>
+class FixedWindow : public detail::BasicWindow<detail::FixedWindowAlgorithm, Clock, Threading> {
+ public:
+  FixedWindow(detail::CountArg limit, detail::DurationArg window, Clock clock = Clock())
+      : FixedWindow::BasicWindow{limit, window, std::move(clock)} {}
+};
+
+}  // namespace ratekit

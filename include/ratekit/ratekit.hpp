@@ -1,0 +1,11 @@
+#pragma once
+
+// Everything that needs only the standard library, except clock/tsc_clock.hpp.
+
+#include <ratekit/clock/any_clock.hpp>
+#include <ratekit/clock/manual_clock.hpp>
+#include <ratekit/fixed_window.hpp>
+#include <ratekit/leaky_bucket.hpp>
+#include <ratekit/sliding_counter.hpp>
+#include <ratekit/sliding_log.hpp>
+#include <ratekit/token_bucket.hpp>

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <chrono>
+#include <utility>
+
+#include <ratekit/algorithm/sliding_log.hpp>
+#include <ratekit/store/basic_window.hpp>
+
+namespace ratekit {
+
+/// Admits at most `limit` in any span of `window`, exactly. It keeps 16 bytes for each admission that still counts.
+template <ClockLike Clock = std::chrono::steady_clock, detail::Threading Threading = detail::DefaultThreading>
+class SlidingLog : public detail::BasicWindow<detail::SlidingLogAlgorithm, Clock, Threading> {
+ public:
+  SlidingLog(detail::CountArg limit, detail::DurationArg window, Clock clock = Clock())
+      : SlidingLog::BasicWindow{limit, window, std::move(clock)} {}
+};
+
+}  // namespace ratekit

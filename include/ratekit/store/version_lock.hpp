@@ -1,0 +1,84 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <thread>
+
+#include <ratekit/detail/config.hpp>
+#include <ratekit/detail/units.hpp>
+
+#if defined(_MSC_VER) && (defined(_M_X64) || defined(_M_IX86))
+#include <intrin.h>
+#endif
+
+namespace ratekit::detail {
+
+/// Stepping back after a collision lets the winner keep the cache line for a run of calls, which is far faster than
+/// passing it to and fro. Yielding, and in the end sleeping, lets a holder that was preempted finish.
+class Backoff {
+ public:
+  RATEKIT_DETAIL_NOINLINE void pause() noexcept {
+    ++rounds_;
+    if (rounds_ <= spinRounds) {
+      for (unsigned i = 0; i < firstSpins << least(rounds_ - 1, 2); ++i) relax();
+    } else if (rounds_ <= yieldRounds) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::chrono::microseconds{20});
+    }
+  }
+
+ private:
+  static constexpr unsigned firstSpins = 16;
+  static constexpr unsigned spinRounds = 16;
+  static constexpr unsigned yieldRounds = 64;
+
+  static void relax() noexcept {
+#if defined(_MSC_VER) && (defined(_M_X64) || defined(_M_IX86))
+    _mm_pause();
+#elif defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+  }
+
+  unsigned rounds_ = 0;
+};
+
+/// A spin lock that counts its releases, so that a reader can tell that nothing changed without writing anything.
+/// The version is odd while someone holds it.
+class VersionLock {
+ public:
+  [[nodiscard]] std::uint64_t version() const noexcept { return version_.load(std::memory_order_acquire); }
+  static constexpr bool isHeld(std::uint64_t version) noexcept { return (version & 1U) != 0; }
+
+  /// Takes the lock if it is still at `seen`, a version that was not held.
+  bool claim(std::uint64_t seen) noexcept {
+    return version_.compare_exchange_strong(seen, seen + 1, std::memory_order_acquire, std::memory_order_relaxed);
+  }
+  void release(std::uint64_t claimed) noexcept { version_.store(claimed + 2, std::memory_order_release); }
+
+  void lock() noexcept {
+    if (!tryLock()) lockSlowly();
+  }
+  void unlock() noexcept { release(version_.load(std::memory_order_relaxed) - 1); }
+
+ private:
+  bool tryLock() noexcept {
+    const std::uint64_t seen = version_.load(std::memory_order_relaxed);
+    return !isHeld(seen) && claim(seen);
+  }
+
+  RATEKIT_DETAIL_NOINLINE void lockSlowly() noexcept {
+    Backoff backoff;
+    do {
+      backoff.pause();
+    } while (!tryLock());
+  }
+
+  std::atomic<std::uint64_t> version_{0};
+};
+
+}  // namespace ratekit::detail

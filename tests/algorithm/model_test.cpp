@@ -1,0 +1,31 @@
+#include <ratekit/ratekit.hpp>
+
+#include "support/against_model.hpp"
+#include "support/catch.hpp"
+
+TEST_CASE("every verb answers as the exact model does", "[exact]") {
+  const Kind kind =
+      GENERATE(Kind::TokenBucket, Kind::LeakyBucket, Kind::FixedWindow, Kind::SlidingLog, Kind::SlidingCounter);
+  for (std::uint64_t seed = 0; seed < 600; ++seed) {
+    Dice dice{seed};
+    CAPTURE(kind, seed);
+    REQUIRE((seed % 4 == 0 ? differenceFromModel<Unsynchronized>(dice, kind, 100)
+                           : differenceFromModel(dice, kind, 100)) == std::string{});
+  }
+}
+
+TEST_CASE("the arithmetic for compilers without 128 bits is exact", "[exact]") {
+  Dice dice{1};
+  for (int i = 0; i < 20'000; ++i) {
+    const std::int64_t divisor = 1 + dice.anySize(INT64_MAX - 1);
+    const std::int64_t whole = dice.anySize(INT64_MAX);
+    const std::int64_t remainder = dice.anySize(divisor - 1);
+    const detail::Wide product =
+        detail::longProduct(static_cast<std::uint64_t>(whole), static_cast<std::uint64_t>(divisor));
+    const bool exact = (Big{product.high} << 64) + product.low == Big{whole} * divisor;
+    const auto quotient =
+        detail::longDivide(product + detail::product(remainder, 1), static_cast<std::uint64_t>(divisor));
+    CAPTURE(whole, divisor, remainder);
+    REQUIRE((exact && quotient.whole == whole && quotient.remainder == remainder));
+  }
+}

@@ -1,0 +1,36 @@
+#include <ratekit/ratekit.hpp>
+
+#include "support/allocations.hpp"
+#include "support/catch.hpp"
+#include "support/limiters.hpp"
+
+TEMPLATE_TEST_CASE("deciding allocates nothing, once a log has grown", "", ALL_KINDS) {
+  ManualClock clock;
+  auto limiter = TestType::make(100, 1s, clock);
+  const auto run = [&] {
+    for (int i = 0; i < 2000; ++i, clock.advance(5ms)) {
+      limiter.consume();
+      limiter.decide();
+    }
+  };
+  if (std::is_same_v<TestType, Log>) run();
+  const Allocations before = Allocations::soFar();
+  run();
+  const std::int64_t calls = Allocations::soFar().calls - before.calls;
+  CHECK(calls == 0);
+}
+
+TEST_CASE("a log's memory follows its entries, not its limit or n") {
+  ManualClock clock;
+  const Allocations start = Allocations::soFar();
+  const auto held = [&] { return Allocations::soFar().liveBytes - start.liveBytes; };
+  SlidingLog log{1'000'000'000'000, 1s, clock};
+  log.consume(1'000'000'000);
+  const std::int64_t afterOne = held();
+  for (int i = 0; i < 100'000; ++i, clock.advance(1ns)) log.consume();
+  clock.advance(1s);
+  log.consume();
+  const std::int64_t afterBurst = held();
+  CHECK(afterOne <= 64);
+  CHECK(afterBurst <= 1024);
+}

@@ -1,0 +1,42 @@
+#include "allocations.hpp"
+
+#include <cstddef>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+namespace {
+
+thread_local Allocations counted;
+constexpr std::size_t header = alignof(std::max_align_t);  // holds the block's size
+
+}  // namespace
+
+Allocations Allocations::soFar() noexcept { return counted; }
+
+void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  auto* block = static_cast<char*>(std::malloc(header + size));
+  if (block == nullptr) return nullptr;
+  std::memcpy(block, &size, sizeof size);
+  ++counted.calls;
+  counted.liveBytes += static_cast<std::int64_t>(size);
+  return block + header;
+}
+
+void* operator new(std::size_t size) {
+  void* memory = operator new(size, std::nothrow);
+  if (memory == nullptr) throw std::bad_alloc{};
+  return memory;
+}
+
+void operator delete(void* memory) noexcept {
+  if (memory == nullptr) return;
+  char* block = static_cast<char*>(memory) - header;
+  std::size_t size = 0;
+  std::memcpy(&size, block, sizeof size);
+  counted.liveBytes -= static_cast<std::int64_t>(size);
+  std::free(block);
+}
+
+void operator delete(void* memory, std::size_t /*size*/) noexcept { operator delete(memory); }
+void operator delete(void* memory, const std::nothrow_t& /*tag*/) noexcept { operator delete(memory); }

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+
+/// What this thread has asked of `operator new`. Link allocations.cpp to count.
+struct Allocations {
+  std::int64_t calls = 0;
+  std::int64_t liveBytes = 0;
+
+  static Allocations soFar() noexcept;
+};

@@ -1,0 +1,185 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include <ratekit/decision.hpp>
+
+#ifdef __SIZEOF_INT128__
+__extension__ using Big = __int128;
+#else
+#include <boost/multiprecision/cpp_int.hpp>
+using Big = boost::multiprecision::int128_t;
+#endif
+
+enum class Kind { TokenBucket, LeakyBucket, FixedWindow, SlidingLog, SlidingCounter };
+
+struct Settings {
+  Kind kind;
+  std::int64_t limit;
+  std::int64_t period;
+  std::int64_t count;       // buckets only
+  std::int64_t delayAfter;  // the leaky bucket only
+
+  [[nodiscard]] bool isBucket() const { return kind == Kind::TokenBucket || kind == Kind::LeakyBucket; }
+};
+
+/// The five algorithms as their definitions read, sharing no code with the library. Windows keep every take and add
+/// them up; every duration is found by bisection instead of a formula.
+class Model {
+ public:
+  static constexpr std::int64_t maxCount = 1'000'000'000'000'000;
+
+  Model(Settings settings, std::int64_t clock) : settings_{settings}, clock_{clock}, changed_{clock}, blocked_{clock} {}
+
+  void setClock(std::int64_t clock) { clock_ = clock; }
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+
+  [[nodiscard]] std::int64_t available() const {
+    if (now() < blocked_) return 0;
+    return narrow(std::max<Big>(scaled(settings_.limit) - usage(now()), 0) / settings_.period);
+  }
+
+  ratekit::Decision decide(std::int64_t n) {
+    using ratekit::Reason;
+    ratekit::Decision decision{.limit = settings_.limit, .retryAfter = ratekit::never};
+    if (n < 0 || n > settings_.limit) {
+      decision.reason = n < 0 ? Reason::Invalid : Reason::TooLarge;
+    } else if (n > available()) {
+      decision.retryAfter = untilUsed(settings_.limit - n);
+    } else {
+      decision = {.allowed = true, .reason = Reason::Ok, .limit = settings_.limit};
+      if (n > 0 && settings_.kind == Kind::LeakyBucket) {
+        decision.delay =
+            firstAfter(now(), [&](const Big& time) { return usage(time) <= scaled(settings_.delayAfter); });
+      }
+      charge(n);
+    }
+    decision.remaining = available();
+    decision.resetAfter = untilUsed(0);
+    return decision;
+  }
+
+  void charge(std::int64_t n) {
+    if (n == 0) return;
+    change();
+    const Big room = std::max<Big>(scaled(settings_.limit + maxCount) - usage(now()), 0);
+    level_ += std::min(scaled(n), room);
+    takes_.push_back({now(), std::min<Big>(n, room / settings_.period)});
+  }
+
+  void refund(std::int64_t n, std::int64_t takenAt) {
+    if (n == 0) return;
+    change();
+    level_ = std::max<Big>(level_ - scaled(n), 0);
+    Big left = n;
+    for (auto take = takes_.rbegin(); take != takes_.rend(); ++take) {
+      const bool inTime =
+          settings_.kind == Kind::SlidingLog ? take->time <= takenAt : window(take->time) <= window(takenAt);
+      const Big back = inTime ? std::min(left, take->n) : 0;
+      take->n -= back;
+      left -= back;
+    }
+  }
+
+  void blockFor(std::int64_t span) {
+    if (span <= 0) return;
+    change();
+    blocked_ = std::max<Big>(blocked_, span == INT64_MAX || now() + span >= INT64_MAX ? endless() : now() + span);
+  }
+
+  void reset() {
+    change();
+    level_ = 0;
+    takes_.clear();
+    blocked_ = now();
+  }
+
+  void reconfigure(Settings next) {
+    change();
+    const Big period = settings_.period;
+    if (settings_.isBucket()) {
+      level_ = std::min<Big>(level_, scaled(next.limit) + std::max<Big>(level_ - scaled(settings_.limit), 0));
+      level_ = level_ / period * next.period + (level_ % period * next.period + period - 1) / period;
+    } else if (settings_.kind != Kind::SlidingLog && next.period != settings_.period) {
+      takes_ = {{now(), (usage(now()) + period - 1) / period}};
+    }
+    settings_ = next;
+  }
+
+  /// The delay of the reservation, or `never`.
+  std::chrono::nanoseconds reserve(std::int64_t n, std::chrono::nanoseconds maxWait) {
+    const ratekit::Decision decision = Model{*this}.decide(n);
+    auto delay = decision.allowed ? decision.delay : ratekit::never;
+    const bool saturates = usage(now()) + scaled(n) > scaled(settings_.limit + maxCount);
+    if (!decision.allowed && settings_.kind == Kind::TokenBucket && now() >= blocked_ && !saturates) {
+      delay = decision.retryAfter;
+    }
+    if (delay == ratekit::never || delay > maxWait) return ratekit::never;
+    charge(n);
+    return delay;
+  }
+
+ private:
+  struct Take {
+    Big time;
+    Big n;
+  };
+
+  static std::int64_t narrow(const Big& value) { return static_cast<std::int64_t>(value); }
+  static Big endless() { return Big{INT64_MAX} * 8; }
+  [[nodiscard]] Big now() const { return std::max(clock_, changed_); }
+  [[nodiscard]] Big scaled(std::int64_t n) const { return Big{n} * settings_.period; }
+  [[nodiscard]] Big window(const Big& time) const {
+    return time / settings_.period - (time % settings_.period < 0 ? 1 : 0);
+  }
+
+  /// How much of a take still counts at `time`, in 1/period.
+  [[nodiscard]] Big weight(const Take& take, const Big& time) const {
+    if (settings_.kind == Kind::SlidingLog) return take.time > time - settings_.period ? settings_.period : 0;
+    const Big age = window(time) - window(take.time);
+    if (age == 1 && settings_.kind == Kind::SlidingCounter) return (window(time) + 1) * settings_.period - time;
+    return age == 0 ? settings_.period : 0;
+  }
+
+  /// In 1/period.
+  [[nodiscard]] Big usage(const Big& time) const {
+    if (settings_.isBucket()) return std::max<Big>(level_ - (time - changed_) * settings_.count, 0);
+    Big sum = 0;
+    for (const Take& take : takes_) sum += take.n * weight(take, time);
+    return sum;
+  }
+
+  void change() {
+    if (settings_.isBucket()) level_ = usage(now());
+    changed_ = now();
+    std::erase_if(takes_, [&](const Take& take) { return settings_.isBucket() || weight(take, now()) == 0; });
+  }
+
+  template <class Holds>
+  static std::chrono::nanoseconds firstAfter(const Big& start, Holds holds) {
+    std::int64_t low = 0;
+    std::int64_t high = INT64_MAX;
+    while (low < high) {
+      const std::int64_t middle = low + (high - low) / 2;
+      holds(start + middle) ? high = middle : low = middle + 1;
+    }
+    return std::chrono::nanoseconds{low};
+  }
+
+  [[nodiscard]] std::chrono::nanoseconds untilUsed(std::int64_t n) const {
+    return firstAfter(clock_, [&](const Big& clock) {
+      const Big time = std::max(clock, changed_);
+      return time >= blocked_ && usage(time) <= scaled(n);
+    });
+  }
+
+  Settings settings_;
+  Big clock_;
+  Big changed_;
+  Big blocked_;
+  Big level_ = 0;
+  std::vector<Take> takes_;
+};
