@@ -15,12 +15,12 @@ target_link_libraries(ratekit INTERFACE $<TARGET_NAME_IF_EXISTS:Threads::Threads
 
 if(RATEKIT_BUILD_TESTS OR RATEKIT_BUILD_BENCH OR RATEKIT_BUILD_EXAMPLES)
   include(cmake/development.cmake)
+  enable_testing()
 endif()
 if(RATEKIT_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()
 if(RATEKIT_BUILD_TESTS)
-  enable_testing()
   add_subdirectory(tests)
 endif()
 if(RATEKIT_BUILD_BENCH)

@@ -9,6 +9,7 @@
 #include <ratekit/ratekit.hpp>
 
 #include "baselines.hpp"
+#include "harness.hpp"
 
 #ifdef RATEKIT_BENCH_FOLLY
 #include <folly/TokenBucket.h>
@@ -47,44 +48,41 @@ std::unique_ptr<L> make(bool admitting) {
   return limiter;
 }
 
-void clockRead(benchmark::State& state) {
-  for ([[maybe_unused]] auto _ : state) benchmark::DoNotOptimize(std::chrono::steady_clock::now());
-}
-
-/// One limiter for all threads of a run. Every thread waits for the others at the start and the end of its loop.
-template <class L>
-std::unique_ptr<L>& sharedBy(const benchmark::State& state, bool admitting) {
-  static std::unique_ptr<L> limiter;
-  if (state.thread_index() == 0) limiter = make<L>(admitting);
-  return limiter;
-}
-
 template <class L>
 void consume(benchmark::State& state, bool admitting) {
-  const auto& limiter = sharedBy<L>(state, admitting);
+  const auto limiter = make<L>(admitting);
   for ([[maybe_unused]] auto _ : state) benchmark::DoNotOptimize(limiter->consume());
+}
+
+template <class L>
+void shared(benchmark::State& state, bool admitting) {
+  const auto limiter = make<L>(admitting);
+  onThreads(state, state.range(), 2'000'000,
+            [&](std::int64_t /*call*/) { benchmark::DoNotOptimize(limiter->consume()); });
 }
 
 template <class L>
 void decide(benchmark::State& state, bool admitting) {
   const auto limiter = make<L>(admitting);
-  for ([[maybe_unused]] auto _ : state) benchmark::DoNotOptimize(limiter->decide());
+  for ([[maybe_unused]] auto _ : state) {
+    const Decision decision = limiter->decide();
+    benchmark::DoNotOptimize(&decision);
+  }
 }
 
 /// Each call is timed, so the figure includes one clock read.
 template <class L>
 void tail(benchmark::State& state) {
-  const auto& limiter = sharedBy<L>(state, true);
-  std::vector<std::int64_t> times(static_cast<std::size_t>(state.max_iterations));
-  auto time = times.begin();
-  for ([[maybe_unused]] auto _ : state) {
+  const auto limiter = make<L>(true);
+  std::vector<std::int64_t> times(2'000'000);
+  onThreads(state, state.range(), std::ssize(times), [&](std::int64_t call) {
     const std::int64_t start = steadyNanos();
     benchmark::DoNotOptimize(limiter->consume());
-    *time++ = steadyNanos() - start;
-  }
+    times[static_cast<std::size_t>(call)] = steadyNanos() - start;
+  });
   const auto rank = times.end() - 1 - std::ssize(times) / 1000;
   std::nth_element(times.begin(), rank, times.end());
-  state.counters["p99.9_ns"] = {static_cast<double>(*rank), benchmark::Counter::kAvgThreads};
+  state.counters["p99.9_ns"] = static_cast<double>(*rank);
 }
 
 /// A log that holds `limit` entries, and drops one for each that it adds. Its time is simulated, so that it stays
@@ -125,11 +123,6 @@ void tscDrift(benchmark::State& state) {
   state.counters["drift_ppm"] = static_cast<double>(std::chrono::abs(gap() - before).count()) / 1e3;
 }
 
-template <class... Args>
-auto* add(const std::string& name, Args... args) {
-  return benchmark::RegisterBenchmark(name.c_str(), args...)->UseRealTime();
-}
-
 template <class L>
 void addConsume(const std::string& name) {
   add("consume/admit/" + name, consume<L>, true);
@@ -145,15 +138,13 @@ void addOurs(const std::string& name) {
 
 template <class L>
 void addThreaded(const std::string& name) {
-  add("shared/admit/" + name, consume<L>, true)->Threads(2)->Threads(8);
-  add("shared/refuse/" + name, consume<L>, false)->Threads(2);
-  add("shared/tail/" + name, tail<L>)->Threads(2)->Threads(8)->Iterations(500'000);
+  add("shared/admit/" + name, shared<L>, true)->Arg(2)->Arg(8)->Iterations(1);
+  add("shared/refuse/" + name, shared<L>, false)->Arg(1)->Arg(2)->Iterations(1);
+  add("shared/tail/" + name, tail<L>)->Arg(2)->Arg(8)->Iterations(1);
 }
 
 const bool registered = [] {
-  // glibc skips the atomic instructions of a mutex until a process has started a thread.
-  std::thread{[] {}}.join();
-  add("clock", clockRead);
+  addClock();
   addOurs<TokenBucket<>>("TokenBucket");
   addOurs<LeakyBucket<>>("LeakyBucket");
   addOurs<FixedWindow<>>("FixedWindow");

@@ -37,5 +37,6 @@ int main(int argc, char** argv) {
     to.write(chunk.data(), from.gcount());
   }
   if (from.bad()) return fail("cannot read " + args[0]);
-  return to.flush() ? 0 : fail("cannot write " + args[1]);
+  if (!to.flush()) return fail("cannot write " + args[1]);
+  std::cout << "copied " << to.tellp() << " bytes\n";
 }

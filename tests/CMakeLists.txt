@@ -13,19 +13,46 @@ else()
   target_compile_features(${catch_main} PUBLIC cxx_std_20)
 endif()
 
-# ratekit_test(<name> <source>... [LINK <library>...])
+if(NOT MSVC)
+  set(unoptimised -O0)  # test code takes far longer to optimise than to run
+endif()
+
+# ratekit_test(<name> <source>... [THREADS] [LINK <library>...])
+# Each has the label "unit", and with THREADS also "threads". The target ratekit_<label>_tests builds those of a label.
+add_custom_target(ratekit_unit_tests)
+add_custom_target(ratekit_threads_tests)
 function(ratekit_test name)
-  ratekit_program(ratekit_${name}_test ${ARGN} LINK ${catch_main})
-  target_include_directories(ratekit_${name}_test PRIVATE .)
-  target_compile_definitions(ratekit_${name}_test PRIVATE RATEKIT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-  if(NOT MSVC)
-    # Test code takes far longer to optimise than to run.
-    target_compile_options(ratekit_${name}_test PRIVATE -O0)
+  cmake_parse_arguments(PARSE_ARGV 1 arg THREADS "" LINK)
+  set(target ratekit_${name}_test)
+  ratekit_program(${target} ${arg_UNPARSED_ARGUMENTS} LINK ${catch_main} ${arg_LINK})
+  target_include_directories(${target} PRIVATE .)
+  target_compile_definitions(${target} PRIVATE RATEKIT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+  target_compile_options(${target} PRIVATE ${unoptimised})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+  set(labels unit)
+  if(arg_THREADS)
+    list(APPEND labels threads)
   endif()
-  add_test(NAME ${name} COMMAND ratekit_${name}_test)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  foreach(label IN LISTS labels)
+    add_dependencies(ratekit_${label}_tests ${target})
+  endforeach()
+  add_test(NAME ${name} COMMAND ${target})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 LABELS "${labels}")
 endfunction()
 
 ratekit_test(exact algorithm/known_faults_test.cpp algorithm/model_test.cpp algorithm/recorded_test.cpp rate_test.cpp)
-ratekit_test(core clock/clock_test.cpp reservation_test.cpp store/limiter_test.cpp store/threads_test.cpp wait/wait_test.cpp)
+ratekit_test(core THREADS clock/clock_test.cpp reservation_test.cpp store/limiter_test.cpp store/threads_test.cpp
+             wait/wait_test.cpp)
 ratekit_test(memory store/memory_test.cpp support/allocations.cpp)
+
+if(NOT MSVC)
+  ratekit_program(ratekit_bare_bucket platform/bare_bucket.cpp)
+  target_compile_options(ratekit_bare_bucket PRIVATE -DRATEKIT_NO_THREADS -fno-exceptions -fno-rtti)
+  add_test(NAME bare_bucket COMMAND ratekit_bare_bucket)
+  add_test(NAME light_headers
+           COMMAND ${CMAKE_COMMAND} -Dcompiler=${CMAKE_CXX_COMPILER} -Dinclude=${PROJECT_SOURCE_DIR}/include
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/platform/light_headers.cmake)
+endif()
+
+include(headers.cmake)
+include(manual.cmake)

@@ -47,7 +47,7 @@ struct BucketAlgorithm {
   }
 
   static constexpr bool fits(const Settings& settings, const State& state, Time now, Count n) noexcept {
-    return level(settings, state, now) <= scaled(settings, settings.capacity - n);
+    return level(settings, state, now) + scaled(settings, n) <= scaled(settings, settings.capacity);
   }
 
   static constexpr Nanos untilUsed(const Settings& settings, const State& state, Time now, Count n) noexcept {

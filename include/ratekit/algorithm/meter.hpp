@@ -59,22 +59,13 @@ class Meter {
   }
 
   [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Decision peek(Count n) const noexcept {
-    using std::chrono::nanoseconds;
-    if (n > 0 && admits(n)) {
-      const nanoseconds resetAfter{byTheClock(A::untilRestWith(settings_, state_, now_, n))};
-      const Count remaining = limit() == unlimited ? unlimited : limit() - used() - n;
-      return {true, Reason::Ok, limit(), remaining, {}, resetAfter, nanoseconds{A::delay(settings_, state_, now_)}};
-    }
-    const nanoseconds resetAfter{untilUsed(0)};
-    if (n == 0) return {true, Reason::Ok, limit(), available(), {}, resetAfter};
-    if (n < 0) return {false, Reason::Invalid, limit(), available(), never, resetAfter};
-    if (n > limit()) return {false, Reason::TooLarge, limit(), available(), never, resetAfter};
-    return {false, Reason::Limited, limit(), n == 1 ? 0 : available(), nanoseconds{untilUsed(limit() - n)}, resetAfter};
+    return n > 0 && admits(n) ? admission(n) : unchanged(n);
   }
 
   RATEKIT_DETAIL_INLINE constexpr Decision decide(Count n) {
-    const Decision decision = peek(n);
-    if (decision.allowed && n > 0) take(n, now_);
+    if (n <= 0 || !admits(n)) return unchanged(n);
+    Decision decision = admission(n);
+    take(n, now_);
     return decision;
   }
 
@@ -146,15 +137,33 @@ class Meter {
   [[nodiscard]] constexpr Count headroom() const noexcept { return limit() + maxCount - used(); }
 
  private:
-  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr bool admits(Count n) const noexcept {
+  using Span = std::chrono::nanoseconds;
+
+  [[nodiscard]] constexpr bool admits(Count n) const noexcept {
     return n <= limit() && !blocked() && A::fits(settings_, state_, now_, n);
+  }
+
+  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Decision admission(Count n) const noexcept {
+    const Count remaining = limit() == unlimited ? unlimited : limit() - used() - n;
+    const Span resetAfter{byTheClock(A::untilRestWith(settings_, state_, now_, n))};
+    return {true, Reason::Ok, limit(), remaining, {}, resetAfter, Span{A::delay(settings_, state_, now_)}};
+  }
+
+  /// The answer to a request that takes nothing.
+  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Decision unchanged(Count n) const noexcept {
+    const Span resetAfter{untilUsed(0)};
+    if (n > 0 && n <= limit()) [[likely]] {
+      return {false, Reason::Limited, limit(), n == 1 ? 0 : available(), Span{untilUsed(limit() - n)}, resetAfter};
+    }
+    if (n == 0) return {true, Reason::Ok, limit(), available(), {}, resetAfter};
+    return {false, n < 0 ? Reason::Invalid : Reason::TooLarge, limit(), available(), never, resetAfter};
   }
 
   [[nodiscard]] constexpr Nanos byTheClock(Nanos wait) const noexcept {
     return clock_ == now_ || wait == 0 ? wait : after(until(clock_, now_), wait);
   }
 
-  RATEKIT_DETAIL_INLINE constexpr void take(Count n, Time time, bool saturates = false) {
+  constexpr void take(Count n, Time time, bool saturates = false) {
     A::take(settings_, state_, time, n);
     if (saturates) A::roundUp(settings_, state_);
     changed_ = true;

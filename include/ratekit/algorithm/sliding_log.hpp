@@ -28,9 +28,12 @@ struct SlidingLogAlgorithm : Window {
   }
 
   /// The first index at which `reached` holds, or the size. Costs the logarithm of the answer, which is mostly 0 or 1.
-  static std::size_t search(const State& state, std::predicate<std::size_t> auto reached) noexcept {
-    std::size_t low = 0;
-    std::size_t high = 0;
+  RATEKIT_DETAIL_INLINE static std::size_t search(const State& state,
+                                                  std::predicate<std::size_t> auto reached) noexcept {
+    if (state.entries.size() == 0 || reached(0)) return 0;
+    if (state.entries.size() == 1 || reached(1)) return 1;
+    std::size_t low = 2;
+    std::size_t high = 2;
     while (high < state.entries.size() && !reached(high)) {
       low = high + 1;
       high = least(2 * high + 1, state.entries.size());
@@ -49,14 +52,16 @@ struct SlidingLogAlgorithm : Window {
   }
 
   static std::size_t expired(const Settings& settings, const State& state, Time now) noexcept {
-    return search(state, [&](std::size_t i) { return lifeLeft(settings, state, now, i) > 0; });
+    return search(state, [&](std::size_t i) {
+      return elapsed(state.entries[i].time, now) < static_cast<std::uint64_t>(settings.window);
+    });
   }
 
   static Count used(const Settings& settings, const State& state, Time now) noexcept {
     return since(state, expired(settings, state, now));
   }
 
-  static bool fits(const Settings& settings, const State& state, Time now, Count n) noexcept {
+  RATEKIT_DETAIL_INLINE static bool fits(const Settings& settings, const State& state, Time now, Count n) noexcept {
     return since(state, 0) <= settings.limit - n || used(settings, state, now) <= settings.limit - n;
   }
 
@@ -72,7 +77,7 @@ struct SlidingLogAlgorithm : Window {
 
   static Nanos recovery(const Settings& settings, Count /*n*/) noexcept { return settings.window; }
 
-  static void take(const Settings& settings, State& state, Time now, Count n) {
+  RATEKIT_DETAIL_INLINE static void take(const Settings& settings, State& state, Time now, Count n) {
     convert(settings, settings, state, now);
     const std::size_t size = state.entries.size();
     if (n > 0 && (size == 0 || state.entries[size - 1].time != now)) state.entries.pushBack({now, state.total});

@@ -45,7 +45,7 @@ class ClockHolder {
   constexpr explicit ClockHolder(C clock) : clock_{std::move(clock)} {}
 
   [[nodiscard]] constexpr ClockOf<C>& get() const noexcept { return clock_; }
-  [[nodiscard]] RATEKIT_DETAIL_INLINE Time now() const { return toTime(get().now()); }
+  [[nodiscard]] Time now() const { return toTime(get().now()); }
 
  private:
   mutable C clock_;

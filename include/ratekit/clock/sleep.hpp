@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <concepts>
+#include <thread>
 #include <type_traits>
 
 #include <ratekit/clock/clock.hpp>
@@ -71,14 +72,18 @@ struct ClockAccess {
       clock.sleepUntil(time, tokenOf<C>(signal));
     } else if constexpr (ChronoClock<C>) {
       const Nanos span = until(toTime(clock.now()), alarm.own);
+      if (span <= timerSlack) return std::this_thread::yield();
       // A clock that can be set may step forward while we sleep.
-      signal.wait(C::is_steady || span == forever ? span : least(span, 1'000'000'000));
+      signal.wait(C::is_steady ? span - timerSlack : least(span - timerSlack, 1'000'000'000));
     } else {
       fail("this clock cannot be waited on; give it a sleepUntil(time, stopToken)");
     }
   }
 
  private:
+  /// Linux lets a sleep run this much over. We ask for that much less, and yield through whatever is left.
+  static constexpr Nanos timerSlack = 50'000;
+
   template <class C>
   static auto tokenOf(std::derived_from<Signal> auto& signal) {
     return signal.token();

@@ -99,7 +99,7 @@ class TscClock {
   using time_point = detail::SteadyTime;
   static constexpr bool is_steady = true;  // NOLINT(readability-identifier-naming)
 
-  RATEKIT_DETAIL_INLINE static time_point now() {
+  static time_point now() {
     const detail::CounterScale& line = scale();
     if (line.nanosPerTick == 0) return std::chrono::steady_clock::now();
     constexpr int shift = detail::CounterScale::fractionBits;

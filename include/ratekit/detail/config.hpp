@@ -2,15 +2,19 @@
 
 #include <version>
 
-#if defined(__GNUC__)
-#define RATEKIT_DETAIL_INLINE __attribute__((always_inline)) inline
+// A verb is only fast while its state stays in registers, which takes one function from end to end. HOT asks for that
+// at the top; Clang goes only one call deep, so the steps below are marked INLINE.
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define RATEKIT_DETAIL_HOT __attribute__((flatten))
 #define RATEKIT_DETAIL_NOINLINE __attribute__((noinline))
-#elif defined(_MSC_VER)
-#define RATEKIT_DETAIL_INLINE __forceinline
-#define RATEKIT_DETAIL_NOINLINE __declspec(noinline)
 #else
-#define RATEKIT_DETAIL_INLINE inline
+#define RATEKIT_DETAIL_HOT
 #define RATEKIT_DETAIL_NOINLINE
+#endif
+#if defined(__clang__) && defined(__OPTIMIZE__)
+#define RATEKIT_DETAIL_INLINE __attribute__((always_inline))
+#else
+#define RATEKIT_DETAIL_INLINE
 #endif
 
 // libc++ has no std::stop_token before version 20. The overloads that take one are left out there.

@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include <ratekit/detail/config.hpp>
+
 namespace ratekit::detail {
 
 /// A queue with indexing. Unlike std::deque, it allocates nothing while empty or while its length holds steady.
@@ -24,13 +26,8 @@ class Ring {
   const T& operator[](std::size_t i) const noexcept { return slots_[(first_ + i) & mask_]; }
 
   void pushBack(const T& item) {
-    const std::size_t capacity = slots_.size();
-    if (size_ == capacity) {
-      resize(capacity == 0 ? 2 : 2 * capacity);
-    } else if (capacity > keptSlots && size_ < capacity / 8) {
-      std::size_t smaller = keptSlots;
-      while (smaller < 2 * size_) smaller *= 2;
-      resize(smaller);
+    if (size_ == slots_.size() || (mask_ > keptSlots && size_ < mask_ / 8)) [[unlikely]] {
+      fit();
     }
     (*this)[size_++] = item;
   }
@@ -45,7 +42,11 @@ class Ring {
  private:
   static constexpr std::size_t keptSlots = 64;
 
-  void resize(std::size_t capacity) {
+  /// Grows when full, and shrinks when mostly empty.
+  RATEKIT_DETAIL_NOINLINE void fit() {
+    std::size_t capacity = mask_ > keptSlots ? keptSlots : 2;
+    while (capacity < 2 * size_) capacity *= 2;
+
     std::vector<T> slots(capacity);
     for (std::size_t i = 0; i < size_; ++i) slots[i] = (*this)[i];
     slots_.swap(slots);

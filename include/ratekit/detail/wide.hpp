@@ -6,15 +6,13 @@
 
 namespace ratekit::detail {
 
-/// An unsigned 128-bit integer: a count times a period needs 106 bits.
+/// An integer from 0 to 2^127: a count times a period needs 106 bits, and times a span 114.
 struct Wide {
   std::uint64_t low = 0;
   std::uint64_t high = 0;
 
   friend constexpr bool operator==(Wide a, Wide b) noexcept = default;
-  friend constexpr bool operator<(Wide a, Wide b) noexcept {
-    return a.high != b.high ? a.high < b.high : a.low < b.low;
-  }
+  friend constexpr bool operator<(Wide a, Wide b) noexcept { return a.high < b.high + (a.low < b.low ? 1U : 0U); }
   friend constexpr bool operator<=(Wide a, Wide b) noexcept { return !(b < a); }
   friend constexpr Wide operator+(Wide a, Wide b) noexcept {
     const std::uint64_t sum = a.low + b.low;
@@ -60,7 +58,8 @@ constexpr Wide product(std::integral auto left, std::integral auto right) noexce
   const auto a = static_cast<std::uint64_t>(left);
   const auto b = static_cast<std::uint64_t>(right);
 #ifdef __SIZEOF_INT128__
-  const NativeWide result = NativeWide{a} * b;
+  NativeWide result = 0;
+  __builtin_mul_overflow(a, b, &result);
   return {static_cast<std::uint64_t>(result), static_cast<std::uint64_t>(result >> 64)};
 #else
   return longProduct(a, b);
@@ -71,8 +70,10 @@ constexpr Wide product(std::integral auto left, std::integral auto right) noexce
 constexpr Quotient divide(Wide a, std::int64_t divisor) noexcept {
   const auto d = static_cast<std::uint64_t>(divisor);
   const std::uint64_t top = (a.high << 1) | (a.low >> 63);
-  if (top >= d || a.high >> 63 != 0) return {forever, 0};
-  if (a.high == 0) return {static_cast<std::int64_t>(a.low / d), static_cast<std::int64_t>(a.low % d)};
+  if (top >= d) return {forever, 0};
+  if (a.high == 0) [[likely]] {
+    return {static_cast<std::int64_t>(a.low / d), static_cast<std::int64_t>(a.low % d)};
+  }
 #ifdef __SIZEOF_INT128__
   const auto whole = static_cast<std::uint64_t>(((NativeWide{a.high} << 64) | a.low) / d);
   return {static_cast<std::int64_t>(whole), static_cast<std::int64_t>(a.low - whole * d)};
@@ -83,7 +84,9 @@ constexpr Quotient divide(Wide a, std::int64_t divisor) noexcept {
 
 /// `a / divisor`, rounded up and saturating. Nothing divided by 0 is 0.
 constexpr std::int64_t divideUp(Wide a, std::int64_t divisor) noexcept {
-  return a == Wide{} ? 0 : after(divide(a - Wide{1}, divisor).whole, 1);
+  if (a == Wide{}) return 0;
+  const Quotient quotient = divide(a, divisor);
+  return quotient.whole + (quotient.remainder != 0 && quotient.whole != forever ? 1 : 0);
 }
 
 }  // namespace ratekit::detail

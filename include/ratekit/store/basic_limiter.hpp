@@ -48,13 +48,14 @@ template <Algorithm A, ClockLike Clock, Threading T>
 class BasicLimiter {
  public:
   /// Takes `n`, or nothing. The fastest way to ask.
-  RATEKIT_DETAIL_INLINE bool consume(CountArg n = 1) {
-    return storage_.cell.apply(clock_.now(), [n](Meter<A>& meter) { return meter.consume(n.value); });
+  RATEKIT_DETAIL_HOT bool consume(CountArg n = 1) {
+    return storage_.cell.apply(clock_.now(),
+                               [n](Meter<A>& meter) RATEKIT_DETAIL_INLINE { return meter.consume(n.value); });
   }
 
   /// Like `consume`, with the reasons.
-  RATEKIT_DETAIL_INLINE Decision decide(CountArg n = 1) {
-    return apply([n](Meter<A>& meter) { return meter.decide(n.value); });
+  RATEKIT_DETAIL_HOT Decision decide(CountArg n = 1) {
+    return apply([n](Meter<A>& meter) RATEKIT_DETAIL_INLINE { return meter.decide(n.value); });
   }
 
   /// What `decide` would return. Changes nothing.
@@ -141,7 +142,7 @@ class BasicLimiter {
   /// Runs `verb(meter)` atomically at the present time.
   template <class Verb>
   RATEKIT_DETAIL_INLINE auto apply(Verb verb) const {
-    return storage_.cell.apply(clock_.now(), [this, verb](Meter<A>& meter) {
+    return storage_.cell.apply(clock_.now(), [this, verb](Meter<A>& meter) RATEKIT_DETAIL_INLINE {
       // If another thread got in since we read the clock, that must not pass for a clock that stepped back.
       if (meter.clock() != meter.now()) [[unlikely]] {
         meter.setClock(clock_.now());

@@ -2,9 +2,9 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -55,19 +55,7 @@ class alignas(cacheLine) OptimisticCell {
 
   template <class Verb>
   RATEKIT_DETAIL_INLINE auto apply(Time clock, Verb verb) {
-    const std::uint64_t version = lock_.version();
-    Record<A> record = load(allWords);
-    if (!VersionLock::isHeld(version) && lock_.version() == version) [[likely]] {
-      Meter<A> meter = record.meter(clock);
-      auto result = verb(meter);
-      if (!meter.changed()) return result;
-      if (lock_.claim(version)) [[likely]] {
-        store(record, stateWords);
-        lock_.release(version);
-        return result;
-      }
-    }
-    return applyAfterCollision(clock, verb);
+    return attempt(clock, verb, [this, clock, verb] { return applyAfterCollision(clock, verb); });
   }
 
   void lock() noexcept { lock_.lock(); }
@@ -82,43 +70,68 @@ class alignas(cacheLine) OptimisticCell {
   }
 
  private:
-  static constexpr std::size_t wordCount = sizeof(Record<A>) / sizeof(std::uint64_t);
+  using Word = std::uint64_t;
+  static constexpr std::size_t wordCount = sizeof(Record<A>) / sizeof(Word);
   static constexpr auto allWords = std::make_index_sequence<wordCount>{};
-  static constexpr auto stateWords = std::make_index_sequence<offsetof(Record<A>, settings) / sizeof(std::uint64_t)>{};
-  using Words = std::array<std::uint64_t, wordCount>;
+  static constexpr auto stateWords = std::make_index_sequence<offsetof(Record<A>, settings) / sizeof(Word)>{};
+
   static_assert(std::has_unique_object_representations_v<Record<A>>, "a record has no padding");
 
-  template <class Verb>
-  RATEKIT_DETAIL_NOINLINE auto applyAfterCollision(Time clock, Verb verb) {
-    for (Backoff backoff;;) {
-      backoff.pause();
-      const std::uint64_t version = lock_.version();
-      Record<A> record = load(allWords);
-      if (VersionLock::isHeld(version) || lock_.version() != version) continue;
+  /// Returns `verb(meter)`, or `collided()` if another thread got in the way.
+  template <class Verb, class Collided>
+  RATEKIT_DETAIL_INLINE auto attempt(Time clock, Verb verb, Collided collided) {
+    const std::uint64_t version = lock_.version();
+    Record<A> record = load(allWords);
+    if (!VersionLock::isHeld(version) && lock_.version() == version) [[likely]] {
       Meter<A> meter = record.meter(clock);
       auto result = verb(meter);
       if (!meter.changed()) return result;
-      if (lock_.claim(version)) {
+      if (lock_.claim(version)) [[likely]] {
         store(record, stateWords);
         lock_.release(version);
         return result;
       }
     }
+    return collided();
+  }
+
+  template <class Verb>
+  RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT auto applyAfterCollision(Time clock, Verb verb) {
+    for (unsigned collisions = 0;; ++collisions) {
+      backOff(collisions);
+      bool again = false;
+      auto result = attempt(clock, verb, [&again] {
+        again = true;
+        return std::invoke_result_t<Verb&, Meter<A>&>{};
+      });
+      if (!again) return result;
+    }
   }
 
   // Acquire and release on each word: whoever reads a new word then also sees that the version has moved.
+  // Words are copied one by one because GCC takes a whole record through the stack, at twice the cost of a decision.
   template <std::size_t... i>
   [[nodiscard]] RATEKIT_DETAIL_INLINE Record<A> load(std::index_sequence<i...> /*words*/) const noexcept {
-    return std::bit_cast<Record<A>>(Words{words_[i].load(std::memory_order_acquire)...});
+    Record<A> record{};
+    const auto put = [&record](std::size_t index, Word word) {
+      std::memcpy(reinterpret_cast<std::byte*>(&record) + index * sizeof word, &word, sizeof word);
+    };
+    (put(i, words_[i].load(std::memory_order_acquire)), ...);
+    return record;
   }
+
   template <std::size_t... i>
   RATEKIT_DETAIL_INLINE void store(const Record<A>& record, std::index_sequence<i...> /*words*/) noexcept {
-    const auto words = std::bit_cast<Words>(record);
-    (words_[i].store(words[i], std::memory_order_release), ...);
+    const auto get = [&record](std::size_t index) {
+      Word word = 0;
+      std::memcpy(&word, reinterpret_cast<const std::byte*>(&record) + index * sizeof word, sizeof word);
+      return word;
+    };
+    (words_[i].store(get(i), std::memory_order_release), ...);
   }
 
   VersionLock lock_;
-  std::array<std::atomic<std::uint64_t>, wordCount> words_{};
+  std::array<std::atomic<Word>, wordCount> words_{};
 };
 
 template <Algorithm A>

@@ -14,38 +14,27 @@
 
 namespace ratekit::detail {
 
+inline void relax() noexcept {
+#if defined(_MSC_VER) && (defined(_M_X64) || defined(_M_IX86))
+  _mm_pause();
+#elif defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("isb");
+#endif
+}
+
 /// Stepping back after a collision lets the winner keep the cache line for a run of calls, which is far faster than
 /// passing it to and fro. Yielding, and in the end sleeping, lets a holder that was preempted finish.
-class Backoff {
- public:
-  RATEKIT_DETAIL_NOINLINE void pause() noexcept {
-    ++rounds_;
-    if (rounds_ <= spinRounds) {
-      for (unsigned i = 0; i < firstSpins << least(rounds_ - 1, 2); ++i) relax();
-    } else if (rounds_ <= yieldRounds) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::chrono::microseconds{20});
-    }
+RATEKIT_DETAIL_NOINLINE inline void backOff(unsigned earlierCollisions) noexcept {
+  if (earlierCollisions < 16) {
+    for (unsigned i = 0; i < 128; ++i) relax();
+  } else if (earlierCollisions < 64) {
+    std::this_thread::yield();
+  } else {
+    std::this_thread::sleep_for(std::chrono::microseconds{20});
   }
-
- private:
-  static constexpr unsigned firstSpins = 16;
-  static constexpr unsigned spinRounds = 16;
-  static constexpr unsigned yieldRounds = 64;
-
-  static void relax() noexcept {
-#if defined(_MSC_VER) && (defined(_M_X64) || defined(_M_IX86))
-    _mm_pause();
-#elif defined(__x86_64__) || defined(__i386__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-  }
-
-  unsigned rounds_ = 0;
-};
+}
 
 /// A spin lock that counts its releases, so that a reader can tell that nothing changed without writing anything.
 /// The version is odd while someone holds it.
@@ -61,23 +50,16 @@ class VersionLock {
   void release(std::uint64_t claimed) noexcept { version_.store(claimed + 2, std::memory_order_release); }
 
   void lock() noexcept {
-    if (!tryLock()) lockSlowly();
+    for (unsigned collisions = 0;; backOff(collisions++)) {
+      const std::uint64_t seen = version_.load(std::memory_order_relaxed);
+      if (!isHeld(seen) && claim(seen)) [[likely]] {
+        return;
+      }
+    }
   }
   void unlock() noexcept { release(version_.load(std::memory_order_relaxed) - 1); }
 
  private:
-  bool tryLock() noexcept {
-    const std::uint64_t seen = version_.load(std::memory_order_relaxed);
-    return !isHeld(seen) && claim(seen);
-  }
-
-  RATEKIT_DETAIL_NOINLINE void lockSlowly() noexcept {
-    Backoff backoff;
-    do {
-      backoff.pause();
-    } while (!tryLock());
-  }
-
   std::atomic<std::uint64_t> version_{0};
 };
 

@@ -1,0 +1,11 @@
+# The target ratekit_headers compiles each header by itself.
+
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/*.hpp)
+add_library(ratekit_headers OBJECT EXCLUDE_FROM_ALL)
+foreach(header IN LISTS headers)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/ratekit_headers/${header}.cpp)
+  file(CONFIGURE OUTPUT ${source} CONTENT "#include <${header}>\n")
+  target_sources(ratekit_headers PRIVATE ${source})
+endforeach()
+target_link_libraries(ratekit_headers PRIVATE ratekit::ratekit)
+target_compile_options(ratekit_headers PRIVATE ${ratekit_warnings})

@@ -1,0 +1,8 @@
+# Fails if a single limiter's header pulls in something heavy.
+foreach(header token_bucket leaky_bucket fixed_window sliding_log sliding_counter)
+  execute_process(COMMAND ${compiler} -std=c++20 -I${include} -M -x c++ ${include}/ratekit/${header}.hpp
+                  OUTPUT_VARIABLE files COMMAND_ERROR_IS_FATAL ANY)
+  if(files MATCHES "/(random|regex|unordered_map|unordered_set|hashtable.h|windows.h)[ \n]")
+    message(FATAL_ERROR "${header}.hpp includes ${CMAKE_MATCH_1}")
+  endif()
+endforeach()
