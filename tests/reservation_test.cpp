@@ -18,9 +18,8 @@ TEST_CASE("cancel returns only what no later booking depends on") {
   Reservation second = bucket.reserve(2);
 
   SECTION("the last booking comes back whole, once") {
-    Reservation moved = std::move(second);
-    moved.cancel();
-    moved.cancel();
+    second.cancel();
+    second.cancel();
     CHECK(bucket.peek().retryAfter == 6s);
     first.cancel();
     CHECK(bucket.peek().retryAfter == 1s);

@@ -6,6 +6,13 @@
 #include <ratekit/clock/manual_clock.hpp>
 #include <ratekit/fixed_window.hpp>
 #include <ratekit/leaky_bucket.hpp>
+#include <ratekit/policy.hpp>
+#include <ratekit/policy_limiter.hpp>
 #include <ratekit/sliding_counter.hpp>
 #include <ratekit/sliding_log.hpp>
 #include <ratekit/token_bucket.hpp>
+
+#ifndef RATEKIT_NO_THREADS
+#include <ratekit/decide_all.hpp>
+#include <ratekit/keyed_limiter.hpp>
+#endif

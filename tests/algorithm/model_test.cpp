@@ -4,13 +4,22 @@
 #include "support/catch.hpp"
 
 TEST_CASE("every verb answers as the exact model does", "[exact]") {
-  const Kind kind =
-      GENERATE(Kind::TokenBucket, Kind::LeakyBucket, Kind::FixedWindow, Kind::SlidingLog, Kind::SlidingCounter);
+  const Kind kind = GENERATE(EVERY_KIND);
   for (std::uint64_t seed = 0; seed < 600; ++seed) {
     Dice dice{seed};
-    CAPTURE(kind, seed);
-    REQUIRE((seed % 4 == 0 ? differenceFromModel<Unsynchronized>(dice, kind, 100)
-                           : differenceFromModel(dice, kind, 100)) == std::string{});
+    const std::string difference =
+        seed % 4 == 0 ? differenceFromModel<Unsynchronized>(dice, kind, 100) : differenceFromModel(dice, kind, 100);
+    CAPTURE(kind, seed, difference);
+    REQUIRE(difference.empty());
+  }
+}
+
+TEST_CASE("so does a limiter whose algorithm is chosen at run time", "[exact]") {
+  for (std::uint64_t seed = 0; seed < 600; ++seed) {
+    Dice dice{seed};
+    const std::string difference = Duel<PolicyLimiter<ManualClock>>{dice, dice.kind()}.run(100);
+    CAPTURE(seed, difference);
+    REQUIRE(difference.empty());
   }
 }
 

@@ -20,7 +20,7 @@ struct Ticker {
 
 TEST_CASE("copies of a manual clock share one time, which saturates") {
   ManualClock clock;
-  const ManualClock copy = clock;
+  const ManualClock copy = clock;  // NOLINT(performance-unnecessary-copy-initialization)
   CHECK(timeOf(copy) == 0s);
   clock.advance(1.5s);
   clock.advance(-1s);

@@ -15,6 +15,9 @@ struct TickClock {
 int main() {
   ratekit::TokenBucket<TickClock, ratekit::Unsynchronized> bucket{2, ratekit::perSecond(10)};
   int admitted = 0;
-  for (; ticks <= 1000; ticks = ticks + 1) admitted += bucket.consume() ? 1 : 0;
+  while (ticks <= 1000) {
+    admitted += bucket.consume() ? 1 : 0;
+    ticks = ticks + 1;
+  }
   return admitted == 12 ? 0 : 1;
 }

@@ -43,7 +43,9 @@ class Duel {
  private:
   static auto configure(const Settings& settings, auto use) {
     const ratekit::Rate rate{settings.count, Span{settings.period}};
-    if constexpr (requires(L limiter) { limiter.tokens(); }) {
+    if constexpr (requires(L limiter) { limiter.policy(); }) {
+      return use(policyOf(settings));
+    } else if constexpr (requires(L limiter) { limiter.tokens(); }) {
       return use(settings.limit, rate);
     } else if constexpr (requires(L limiter) { limiter.reserve(); }) {
       return use(settings.limit, rate, ratekit::DelayAfter{settings.delayAfter});

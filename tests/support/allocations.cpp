@@ -8,14 +8,14 @@
 namespace {
 
 thread_local Allocations counted;
-constexpr std::size_t header = alignof(std::max_align_t);  // holds the block's size
+constexpr std::size_t header = 64;  // holds the block's size, and keeps any alignment that we use
 
 }  // namespace
 
 Allocations Allocations::soFar() noexcept { return counted; }
 
 void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  auto* block = static_cast<char*>(std::malloc(header + size));
+  auto* block = static_cast<char*>(std::aligned_alloc(header, (size / header + 2) * header));
   if (block == nullptr) return nullptr;
   std::memcpy(block, &size, sizeof size);
   ++counted.calls;
@@ -29,6 +29,8 @@ void* operator new(std::size_t size) {
   return memory;
 }
 
+void* operator new(std::size_t size, std::align_val_t /*alignment*/) { return operator new(size); }
+
 void operator delete(void* memory) noexcept {
   if (memory == nullptr) return;
   char* block = static_cast<char*>(memory) - header;
@@ -40,3 +42,7 @@ void operator delete(void* memory) noexcept {
 
 void operator delete(void* memory, std::size_t /*size*/) noexcept { operator delete(memory); }
 void operator delete(void* memory, const std::nothrow_t& /*tag*/) noexcept { operator delete(memory); }
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { operator delete(memory); }
+void operator delete(void* memory, std::size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
+  operator delete(memory);
+}

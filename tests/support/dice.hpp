@@ -7,7 +7,23 @@
 #include <random>
 #include <utility>
 
+#include <ratekit/policy.hpp>
+
 #include "model.hpp"
+
+inline ratekit::Policy policyOf(const Settings& settings) {
+  using ratekit::Policy;
+  const ratekit::Rate rate{settings.count, std::chrono::nanoseconds{settings.period}};
+  switch (settings.kind) {
+    case Kind::TokenBucket: return Policy::tokenBucket(settings.limit, rate);
+    case Kind::LeakyBucket: return Policy::leakyBucket(settings.limit, rate, ratekit::DelayAfter{settings.delayAfter});
+    case Kind::FixedWindow: return Policy::fixedWindow(settings.limit, rate.period());
+    case Kind::SlidingLog: return Policy::slidingLog(settings.limit, rate.period());
+    default: return Policy::slidingCounter(settings.limit, rate.period());
+  }
+}
+
+#define EVERY_KIND Kind::TokenBucket, Kind::LeakyBucket, Kind::FixedWindow, Kind::SlidingLog, Kind::SlidingCounter
 
 /// Draws test inputs that favour edges, from a seed or from a fuzzer's bytes.
 class Dice {
@@ -34,6 +50,8 @@ class Dice {
     return pick(
         {upTo(shifted), upTo(highest), upTo(std::min<std::int64_t>(highest, 12)), oneIn(4) ? highest : shifted});
   }
+
+  Kind kind() { return static_cast<Kind>(upTo(4)); }
 
   /// Periods are multiples of `tick`.
   Settings settings(Kind kind, std::int64_t tick = 1) {

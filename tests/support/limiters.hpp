@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -31,6 +32,15 @@ struct Log : WindowKind<ratekit::SlidingLog> {};
 struct Counter : WindowKind<ratekit::SlidingCounter> {};
 
 #define ALL_KINDS Token, Leaky, Fixed, Log, Counter
+
+/// `rate`, as in "5/min", under each of the five algorithms.
+inline std::vector<ratekit::Policy> allPolicies(const std::string& rate) {
+  std::vector<ratekit::Policy> policies;
+  for (const char* name : {"token-bucket ", "leaky-bucket ", "fixed-window ", "sliding-log ", "sliding-counter "}) {
+    policies.push_back(ratekit::Policy::parse(name + rate));
+  }
+  return policies;
+}
 
 /// How many of `tries` calls of `consume(key...)` are admitted.
 template <class L, class... Key>

@@ -75,7 +75,8 @@ class Model {
     change();
     level_ = std::max<Big>(level_ - scaled(n), 0);
     Big left = n;
-    for (auto take = takes_.rbegin(); take != takes_.rend(); ++take) {
+    for (auto take = takes_.end(); take != takes_.begin();) {
+      --take;
       const bool inTime =
           settings_.kind == Kind::SlidingLog ? take->time <= takenAt : window(take->time) <= window(takenAt);
       const Big back = inTime ? std::min(left, take->n) : 0;

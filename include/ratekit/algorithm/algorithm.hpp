@@ -43,16 +43,17 @@ concept Algorithm = requires(const typename A::Settings& settings, const typenam
   { A::isContinuous(settings) } -> std::same_as<bool>;
   { A::delay(settings, seen, now) } -> std::same_as<Nanos>;
   A::roundUp(settings, state);
-  { A::book(settings, seen, n) } -> std::same_as<Booking>;
+  // The level that a booking remembers, and the undoing of one that others may have built on.
+  { A::mark(settings, seen) } -> std::same_as<Wide>;
   A::unbook(settings, state, now, booking);
 };
 
-/// The base of an algorithm that counts whole requests and neither delays nor books them.
+/// The base of an algorithm that counts whole requests and does not delay them.
 struct WholeCounts {
   static constexpr bool isContinuous(const auto& /*settings*/) noexcept { return false; }
   static constexpr Nanos delay(const auto& /*settings*/, const auto& /*state*/, Time /*now*/) noexcept { return 0; }
   static constexpr void roundUp(const auto& /*settings*/, auto& /*state*/) noexcept {}
-  static constexpr Booking book(const auto& /*settings*/, const auto& /*state*/, Count /*n*/) noexcept { return {}; }
+  static constexpr Wide mark(const auto& /*settings*/, const auto& /*state*/) noexcept { return {}; }
   static constexpr void unbook(const auto& /*settings*/, auto& /*state*/, Time /*now*/, Booking /*booking*/) noexcept {}
 };
 

@@ -88,9 +88,7 @@ struct BucketAlgorithm {
     state.level = scaled(settings, used(settings, state, state.time));
   }
 
-  static constexpr Booking book(const Settings& /*settings*/, const State& state, Count n) noexcept {
-    return {n, state.level, state.time};
-  }
+  static constexpr Wide mark(const Settings& /*settings*/, const State& state) noexcept { return state.level; }
 
   /// Later bookings were given their times on top of this one. What they stand on must stay.
   static constexpr void unbook(const Settings& settings, State& state, Time now, Booking booking) noexcept {

@@ -40,6 +40,8 @@ class Meter {
   [[nodiscard]] constexpr Time clock() const noexcept { return clock_; }
   [[nodiscard]] constexpr Time now() const noexcept { return now_; }
   [[nodiscard]] constexpr bool changed() const noexcept { return changed_; }
+  /// Whether the change may have brought rest, or a waiter's turn, nearer.
+  [[nodiscard]] constexpr bool eased() const noexcept { return eased_; }
   [[nodiscard]] constexpr bool blocked() const noexcept { return now_ < blockedUntil_; }
   [[nodiscard]] constexpr Count limit() const noexcept { return A::limit(settings_); }
   [[nodiscard]] constexpr Count used() const noexcept { return A::used(settings_, state_, now_); }
@@ -83,7 +85,7 @@ class Meter {
   constexpr void refund(Count n, Time takenAt) {
     if (n == 0) return;
     A::giveBack(settings_, state_, now_, n, least(takenAt, now_));
-    changed_ = true;
+    changed_ = eased_ = true;
   }
 
   constexpr void blockFor(Nanos span) {
@@ -95,14 +97,14 @@ class Meter {
   constexpr void reset() {
     state_ = State{now_};
     blockedUntil_ = longAgo;
-    changed_ = true;
+    changed_ = eased_ = true;
   }
 
   /// Prepares the state for other settings, which the store then puts in place.
   constexpr void convert(const Settings& to) {
     A::convert(settings_, to, state_, now_);
     if (A::limit(to) == unlimited) blockedUntil_ = longAgo;
-    changed_ = true;
+    changed_ = eased_ = true;
   }
 
   /// For a request of 0 < n <= limit that has waited since `from`.
@@ -112,25 +114,21 @@ class Meter {
     const Time due = after(start, wait);
     if (due == forever) return {forever, forever, forever};
     // A bucket makes room part-way through a nanosecond. Taking just before, into debt, loses none of that fraction.
-    return planAt(due, wait > 0 && A::isContinuous(settings_) ? due - 1 : due);
-  }
-
-  [[nodiscard]] constexpr Plan planAt(Time due, Time takeAt) const noexcept {
+    const Time takeAt = wait > 0 && A::isContinuous(settings_) ? due - 1 : due;
     return {due, takeAt, most(due, after(takeAt, A::delay(settings_, state_, takeAt)))};
   }
 
   /// Takes `n` at a time between the last change and now, whether it fits or not.
   constexpr Booking book(Count n, Time time) {
     take(n, time);
-    Booking booking = A::book(settings_, state_, n);
-    booking.epoch = epoch_;
-    return booking;
+    return {n, A::mark(settings_, state_), time, epoch_};
   }
 
   constexpr void cancel(const Booking& booking) {
     if (booking.n == 0 || booking.epoch != epoch_) return;
+    if (!A::isContinuous(settings_)) return refund(booking.n, booking.time);
     A::unbook(settings_, state_, now_, booking);
-    changed_ = true;
+    changed_ = eased_ = true;
   }
 
   /// How much more can be taken before the usage saturates.
@@ -176,6 +174,7 @@ class Meter {
   Time clock_ = 0;
   Time now_ = 0;
   bool changed_ = false;
+  bool eased_ = false;
 };
 
 }  // namespace ratekit::detail

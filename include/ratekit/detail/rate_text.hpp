@@ -74,8 +74,13 @@ inline Parsed<Fraction> parseDecimal(std::string_view text) {
 
 constexpr bool isInNumber(char c) noexcept { return isDigit(c) || c == '.'; }
 
+inline ParseError ambiguousComma(std::string_view text) {
+  return parseError("the comma in ", quote(text), " is ambiguous; write 1000 or 1.5");
+}
+
 /// Reads "10", "10r" or "1.5 MiB".
 inline Parsed<Fraction> parseAmount(std::string_view text) {
+  if (text.find(',') != std::string_view::npos) return ambiguousComma(text);
   if (text.starts_with('-')) return parseError("the count ", quote(text), " is negative");
   std::string_view unit = text;
   const std::string_view digits = takeWhile(unit, isInNumber);
@@ -137,9 +142,7 @@ inline std::optional<std::array<std::string_view, 2>> splitRate(std::string_view
 inline Parsed<WrittenRate> parseRate(std::string_view typed) {
   if (typed.size() > maxTextBytes) return tooLong("the rate", typed);
   const std::string text = tidy(typed);
-  if (text.find(',') != std::string::npos) {
-    return parseError("the comma in ", quote(text), " is ambiguous; write 1000 or 1.5");
-  }
+  if (text.find(',') != std::string::npos) return ambiguousComma(text);
   const auto parts = splitRate(text);
   if (!parts) return parseError("the rate ", quote(text), " has no period; write it like 100/min or 5 per 10s");
   auto [countText, periodText] = *parts;

@@ -20,7 +20,7 @@ constexpr std::optional<Ratio> simplestFraction(double value, std::int64_t maxAb
   Ratio older{0, 1};
   Ratio newer{1, 0};
   while (high < 0x1p62) {
-    const auto nearest = static_cast<std::int64_t>(low / 2 + high / 2 + 0.5);
+    const auto nearest = static_cast<std::int64_t>((low + high + 1) / 2);
     const bool fits = low <= static_cast<double>(nearest) && static_cast<double>(nearest) <= high;
     const std::int64_t term = fits ? nearest : static_cast<std::int64_t>(low);
     if (newer.above > 0 && term > (maxAbove - older.above) / newer.above) break;

@@ -6,6 +6,7 @@
 #include <ratekit/clock/clock.hpp>
 #include <ratekit/clock/manual_clock.hpp>
 #include <ratekit/detail/fail.hpp>
+#include <ratekit/detail/limiter_access.hpp>
 #include <ratekit/limiter.hpp>
 #include <ratekit/rate.hpp>
 #include <ratekit/store/plain_cell.hpp>
@@ -17,14 +18,6 @@
 #endif
 
 namespace ratekit::detail {
-
-/// Gives `decideAll` and `asyncWait` the handle of a limiter.
-struct LimiterAccess {
-  template <class L, class... Key>
-  static auto handle(L& limiter, const Key&... key) -> decltype(limiter.handle(key...)) {
-    return limiter.handle(key...);
-  }
-};
 
 template <Algorithm A, Threading T>
 struct Storage {
@@ -143,10 +136,7 @@ class BasicLimiter {
   template <class Verb>
   RATEKIT_DETAIL_INLINE auto apply(Verb verb) const {
     return storage_.cell.apply(clock_.now(), [this, verb](Meter<A>& meter) RATEKIT_DETAIL_INLINE {
-      // If another thread got in since we read the clock, that must not pass for a clock that stepped back.
-      if (meter.clock() != meter.now()) [[unlikely]] {
-        meter.setClock(clock_.now());
-      }
+      refresh(meter);
       return verb(meter);
     });
   }
@@ -190,6 +180,13 @@ class BasicLimiter {
  private:
   friend LimiterAccess;
 
+  /// If another thread got in since we read the clock, that must not pass for a clock that stepped back.
+  RATEKIT_DETAIL_INLINE void refresh(Meter<A>& meter) const {
+    if (meter.clock() != meter.now()) [[unlikely]] {
+      meter.setClock(clock_.now());
+    }
+  }
+
   /// Starts a new epoch, with the settings that `verb(meter, settings)` returns.
   template <class Verb>
   void restart(Verb verb) {
@@ -225,9 +222,12 @@ class BasicLimiter {
     auto applyLocked(Time time, auto verb) const {
       return limiter->storage_.cell.edit([&](Record<A>& record) {
         Meter<A> meter = record.meter(time);
+        limiter->refresh(meter);
         return verb(meter);
       });
     }
+
+    bool operator==(const Handle&) const = default;
 
     BasicLimiter* limiter;
   };

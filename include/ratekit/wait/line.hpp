@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <utility>
 
 #include <ratekit/clock/signal.hpp>
 
@@ -33,10 +34,10 @@ class Place {
     return tickets.fetch_add(1, std::memory_order_relaxed);
   }
 
-  /// Takes what the waiter came for, if it is `first` and due. The default is a guest: one who only wants to be told
-  /// when it is first, and then takes by itself.
-  virtual Turn attempt(Time /*now*/, bool /*first*/) { return {}; }
-  [[nodiscard]] virtual bool isGuest() const noexcept { return true; }
+  /// Takes what the waiter came for, if it is `first` and due.
+  virtual Turn attempt(Time now, bool first) = 0;
+  /// A guest takes by itself, and so must hear of every change.
+  [[nodiscard]] virtual bool isGuest() const noexcept = 0;
 
   Signal& signal;
   std::uint64_t ticket;
@@ -100,6 +101,18 @@ class Line {
 
   /// The waiter whose turn is next, as of the last `serve`.
   [[nodiscard]] const Place* head() const noexcept { return head_; }
+
+  /// When the head is due, or gives up.
+  [[nodiscard]] Time nextEvent() const noexcept {
+    return head_ != nullptr ? least(head_->turn.at, head_->deadline) : forever;
+  }
+
+  /// Whether nobody who came earlier holds the line.
+  [[nodiscard]] bool isFirst(const Place& place, Time now) const noexcept {
+    const Place* ahead = front_;
+    while (ahead != &place && now < ahead->holdsFrom) ahead = ahead->behind_;
+    return ahead == &place;
+  }
 
   /// Sends a waiter away at once if its request can never fit.
   void review(Place& place, Time now) {

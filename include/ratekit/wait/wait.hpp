@@ -27,13 +27,23 @@ struct WaitResult {
   [[nodiscard]] bool admitted() const noexcept { return status == Turn::Status::Admitted; }
 
   /// For the waits that have no other way to say no.
-  Count valueOrThrow() const {  // NOLINT(modernize-use-nodiscard)
+  Count valueOrThrow() const {
     if (admitted()) return n;
     if (n < 0) fail("cannot wait for ", n, "; n must not be negative");
     if (reason == Reason::Invalid) fail("cannot wait on a key of over 1024 bytes");
     fail("cannot wait for ", n, ", which is above the limit of ", limit);
   }
 };
+
+template <class Handle>
+void cancelBooking(const Handle& handle, Time now, const Booking& booking) {
+  const auto undo = [&](auto& meter) {
+    meter.cancel(booking);
+    return true;
+  };
+  handle.apply(now, undo, [](const Decision& /*refusal*/) { return false; });
+  if (const auto line = handle.line()) line->wake(now, Line::Change::Usage);
+}
 
 /// One wait on one limit in this process, as steps that never block. A thread or an event loop sleeps between them.
 ///
@@ -59,22 +69,20 @@ class Wait final : Place {
     if (turn.waiting() && !signal.stopped()) line_->serve(now);
     signal.clear();
     if (turn.waiting() && (signal.stopped() || (now >= deadline && deadline != forever))) line_->leave(*this, now, now);
-    if (turn.waiting()) {
-      const Place* head = line_->head();
-      const Time next = head != nullptr ? least(head->turn.at, head->deadline) : forever;
-      return Alarm{head == this ? next : deadline, next};
-    }
+    if (turn.waiting()) return Alarm{line_->head() == this ? line_->nextEvent() : deadline, line_->nextEvent()};
     lock.unlock();
 
     if (turn.status == Turn::Status::Admitted && turn.at > admittedAt_ && turn.at > now) {
       if (!signal.stopped()) return Alarm{turn.at};
-      cancel(now);
+      cancelBooking(handle_, now, booking_);
+      turn = {Turn::Status::GaveUp};
     }
     result_.status = turn.status;
     joined_ = false;
     return std::nullopt;
   }
 
+  void sleep(Alarm alarm, ThreadSignal& wakes) const { ClockAccess::sleep(handle_.clock(), alarm, wakes); }
   [[nodiscard]] const WaitResult& result() const noexcept { return result_; }
   [[nodiscard]] const Handle& handle() const noexcept { return handle_; }
 
@@ -85,16 +93,6 @@ class Wait final : Place {
     line_->join(*this);
     joined_ = true;
     if (!signal.stopped()) line_->review(*this, now);
-  }
-
-  void cancel(Time now) {
-    const auto undo = [this](auto& meter) {
-      meter.cancel(booking_);
-      return true;
-    };
-    handle_.apply(now, undo, [](const Decision& /*refusal*/) { return false; });
-    line_->wake(now, Line::Change::Usage);
-    turn = {Turn::Status::GaveUp};
   }
 
   [[nodiscard]] bool isGuest() const noexcept override { return false; }
@@ -143,7 +141,7 @@ class Wait final : Place {
 template <class Handle>
 WaitResult blockOn(Handle handle, WaitRequest request, ThreadSignal& signal) {
   typename Handle::Waiter wait{std::move(handle), request, signal};
-  while (const std::optional<Alarm> alarm = wait.step()) ClockAccess::sleep(wait.handle().clock(), *alarm, signal);
+  while (const std::optional<Alarm> alarm = wait.step()) wait.sleep(*alarm, signal);
   return wait.result();
 }
 

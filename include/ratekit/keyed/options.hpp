@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace ratekit {
+
+/// What a keyed limiter does with a new key when it holds `maxKeys` that are all in use.
+enum class WhenFull : std::uint8_t {
+  Evict,   ///< forget a key that uses little of its limit; refuse only if every key is exhausted or blocked
+  Refuse,  ///< answer `TableFull`
+};
+
+struct KeyedOptions {
+  std::size_t maxKeys = 1'000'000;
+  WhenFull whenFull = WhenFull::Evict;
+};
+
+}  // namespace ratekit

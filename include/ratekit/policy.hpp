@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+
+#include <ratekit/algorithm/any_algorithm.hpp>
+#include <ratekit/bucket_options.hpp>
+#include <ratekit/detail/policy_text.hpp>
+#include <ratekit/parsed.hpp>
+#include <ratekit/rate.hpp>
+
+namespace ratekit {
+
+namespace detail {
+struct PolicyAccess;
+}  // namespace detail
+
+/// An algorithm and its settings as a value, for memory, Redis and HTTP alike.
+class Policy {
+ public:
+  /// TokenBucket, LeakyBucket, FixedWindow, SlidingLog, SlidingCounter or Unlimited. Later releases may add values.
+  using Algorithm = detail::AlgorithmKind;
+
+  static constexpr Policy tokenBucket(detail::CountArg capacity, detail::RateArg rate = Rate{}) {
+    return {Algorithm::TokenBucket, detail::BucketAlgorithm::tokenSettings(capacity, rate.value)};
+  }
+  static constexpr Policy leakyBucket(detail::CountArg capacity, detail::RateArg rate,
+                                      DelayAfter delayAfter = DelayAfter{0}) {
+    return {Algorithm::LeakyBucket, detail::BucketAlgorithm::leakySettings(capacity, rate.value, delayAfter.value)};
+  }
+  static constexpr Policy fixedWindow(detail::CountArg limit, detail::DurationArg window) {
+    return {Algorithm::FixedWindow, detail::Window::settings(limit, window)};
+  }
+  static constexpr Policy slidingLog(detail::CountArg limit, detail::DurationArg window) {
+    return {Algorithm::SlidingLog, detail::Window::settings(limit, window)};
+  }
+  static constexpr Policy slidingCounter(detail::CountArg limit, detail::DurationArg window) {
+    return {Algorithm::SlidingCounter, detail::Window::settings(limit, window)};
+  }
+
+  /// Admits every n >= 0 and records nothing, not even a block. Its limit is `INT64_MAX`.
+  static constexpr Policy unlimited() noexcept { return {Algorithm::Unlimited, detail::AnyAlgorithm::noLimit}; }
+
+  /// Reads "sliding-log 100/min", "leaky-bucket 10/s capacity=21 delay-after=8", "5/s" (a token bucket) or "unlimited".
+  static Parsed<Policy> tryParse(std::string_view text) {
+    const auto settings = detail::parsePolicy(text);
+    if (!settings) return detail::ParseError{settings.error()};
+    return Policy{settings.value().kind, settings.value().numbers};
+  }
+  static Policy parse(std::string_view text) { return tryParse(text).value(); }
+
+  /// The text that `parse` reads back. Options at their defaults are left out.
+  [[nodiscard]] std::string toString() const {
+    std::string text{detail::nameOf(algorithm())};
+    if (algorithm() == Algorithm::Unlimited) return text;
+    text.append(" ").append(rate().toString());
+    if (capacity() != rate().count()) text.append(" capacity=").append(std::to_string(capacity()));
+    if (delayAfter() > 0) text.append(" delay-after=").append(std::to_string(delayAfter()));
+    return text;
+  }
+
+  [[nodiscard]] constexpr Algorithm algorithm() const noexcept { return settings_.kind; }
+  /// A bucket's capacity, or a window's limit.
+  [[nodiscard]] constexpr std::int64_t capacity() const noexcept { return settings_.numbers.capacity; }
+  /// A bucket's rate, or a window's limit per its length. The zero rate for `unlimited`.
+  [[nodiscard]] constexpr Rate rate() const {
+    return {settings_.numbers.count, std::chrono::nanoseconds{settings_.numbers.period}};
+  }
+  /// 0 for all but a leaky bucket.
+  [[nodiscard]] constexpr std::int64_t delayAfter() const noexcept {
+    return detail::most(settings_.numbers.delayAfter, 0);
+  }
+
+  /// Policies are equal if they decide alike: 60/min equals 1/s in a bucket, but not in a window.
+  friend constexpr bool operator==(const Policy& a, const Policy& b) {
+    return a.algorithm() == b.algorithm() && a.capacity() == b.capacity() && a.delayAfter() == b.delayAfter() &&
+           (a.settings_.isBucket() ? a.rate() == b.rate() : a.rate().period() == b.rate().period());
+  }
+
+  template <class Traits>
+  friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Policy& policy) {
+    return out << policy.toString();
+  }
+
+ private:
+  friend detail::PolicyAccess;
+
+  constexpr Policy(Algorithm algorithm, detail::BucketAlgorithm::Settings numbers) noexcept
+      : settings_{algorithm, numbers} {}
+  constexpr Policy(Algorithm algorithm, detail::Window::Settings window) noexcept
+      : Policy{algorithm, {window.limit, window.limit, window.window, detail::BucketAlgorithm::noQueue}} {}
+
+  detail::AnyAlgorithm::Settings settings_;
+};
+
+namespace detail {
+struct PolicyAccess {
+  static constexpr const AnyAlgorithm::Settings& settings(const Policy& policy) noexcept { return policy.settings_; }
+  static constexpr Policy policy(const AnyAlgorithm::Settings& settings) noexcept {
+    return {settings.kind, settings.numbers};
+  }
+};
+}  // namespace detail
+
+}  // namespace ratekit

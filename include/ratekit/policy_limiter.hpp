@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <utility>
+
+#include <ratekit/policy.hpp>
+#include <ratekit/store/basic_limiter.hpp>
+
+namespace ratekit {
+
+/// One limit whose algorithm is chosen at run time. Every call takes a short lock.
+template <ClockLike Clock = std::chrono::steady_clock, detail::Threading Threading = detail::DefaultThreading>
+class PolicyLimiter : public detail::BasicLimiter<detail::AnyAlgorithm, Clock, Threading> {
+ public:
+  explicit PolicyLimiter(const Policy& policy) : PolicyLimiter{policy, Clock()} {}
+  PolicyLimiter(const Policy& policy, Clock clock)
+      : PolicyLimiter::BasicLimiter{detail::PolicyAccess::settings(policy), std::move(clock)} {}
+
+  [[nodiscard]] Policy policy() const { return detail::PolicyAccess::policy(this->settings()); }
+
+  /// Changes the policy, even to another algorithm, while in use. What is used stays used.
+  void reconfigure(const Policy& policy) {
+    this->changeSettings([&](const auto& /*old*/) { return detail::PolicyAccess::settings(policy); });
+  }
+};
+
+}  // namespace ratekit

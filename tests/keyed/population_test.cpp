@@ -1,0 +1,113 @@
+#include <algorithm>
+
+#include <ratekit/ratekit.hpp>
+
+#include "support/allocations.hpp"
+#include "support/catch.hpp"
+#include "support/limiters.hpp"
+
+namespace {
+
+using ByNumber = KeyedLimiter<std::int64_t, ManualClock>;
+
+}  // namespace
+
+TEST_CASE("a million one-off keys free no exhausted, blocked or heavy key") {
+  ByNumber keyed{GENERATE(from_range(allPolicies("10/h"))), {.maxKeys = 1000}};
+  for (int key = -600; key < 0; key += 3) {
+    keyed.consume(key, 10);
+    keyed.blockFor(key + 1, 1h);
+    keyed.consume(key + 2, 3);
+  }
+  std::size_t largest = 0;
+  int admitted = 0;
+  for (int key = 0; key < 1'000'000; ++key) {
+    admitted += admittedOf(1, keyed, key);
+    largest = std::max(largest, keyed.size());
+  }
+  CHECK(largest == 1000);
+  CHECK(admitted == 1'000'000);
+  CHECK(keyed.evictions() == 1'000'000 - 400);
+  for (int key = -600; key < 0; ++key) REQUIRE(keyed.available(key) == ((key + 600) % 3 == 2 ? 7 : 0));
+}
+
+TEST_CASE("where no key is light the lightest goes, and where all are exhausted none does") {
+  ByNumber keyed{GENERATE(from_range(allPolicies("10/h"))), {.maxKeys = 100}};
+  for (int key = 0; key < 100; ++key) keyed.consume(key, key == 42 ? 6 : 9);
+  CHECK(keyed.peek(100).allowed);
+  CHECK(keyed.evictions() == 0);
+  CHECK(keyed.consume(100, 10));
+  CHECK(keyed.available(42) == 10);
+
+  for (int key = 0; key < 100; ++key) keyed.consume(key, key == 42 ? 0 : 1);
+  CHECK(keyed.decide(101).reason == Reason::TableFull);
+  keyed.refund(7);
+  CHECK(keyed.consume(101));
+  CHECK(keyed.evictions() == 2);
+}
+
+TEST_CASE("a full table refuses newcomers only while no key is at rest") {
+  ByNumber keyed{GENERATE(from_range(allPolicies("10/s"))), {.maxKeys = 5000, .whenFull = WhenFull::Refuse}};
+  for (int key = 0; key < 5000; ++key) keyed.blockFor(key, key == 1234 ? 1min : 60min);
+  const Decision refusal = keyed.decide(-1);
+  CHECK((refusal.reason == Reason::TableFull && refusal.retryAfter > 0s && refusal.retryAfter != never));
+  CHECK(keyed.peek(-1) == refusal);
+  CHECK(decideAll(need(keyed, -1)) == refusal);
+  CHECK_FALSE(keyed.charge(-1));
+  CHECK(keyed.consume(-1, 0));
+
+  keyed.clock().advance(1min);
+  CHECK(decideAll(need(keyed, -1), need(keyed, -2)).reason == Reason::TableFull);
+  CHECK(keyed.consume(-1));
+  CHECK_FALSE(keyed.consume(-2));
+  keyed.reset(77);
+  CHECK(keyed.consume(-2));
+  CHECK(keyed.size() == 5000);
+}
+
+TEST_CASE("a waiter gets in when the table has room again") {
+  ByNumber keyed{Policy::parse("1/10s"), ManualClock::autoAdvancing(), {.maxKeys = 1, .whenFull = WhenFull::Refuse}};
+  keyed.wait(1);
+  keyed.wait(2);
+  waitAll(need(keyed, 3));
+  CHECK(timeOf(keyed.clock()) == 20s);
+}
+
+TEST_CASE("endless churn keeps memory flat") {
+  const Policy policy = GENERATE(from_range(allPolicies("1/ms")));
+  const int inUse = GENERATE(20, 2000);
+  const Allocations start = Allocations::soFar();
+  ByNumber keyed{policy};
+  std::size_t mostKeys = 0;
+  for (int key = 0; key < 40'000; ++key, keyed.clock().advance(1'000'000ns / inUse)) {
+    key % 16 == 0 ? keyed.blockFor(key, 1ms) : keyed.consume(key);
+    mostKeys = std::max(mostKeys, keyed.size());
+  }
+  const std::int64_t bytes = Allocations::soFar().liveBytes - start.liveBytes;
+  CHECK(mostKeys <= static_cast<std::size_t>(4 * inUse));
+  CHECK(bytes < 300'000 + 400 * inUse);
+}
+
+TEST_CASE("traffic on one key clears away the others, and their memory") {
+  const Allocations start = Allocations::soFar();
+  ByNumber keyed{Policy::parse("10/s")};
+  for (int key = 0; key < 200'000; ++key) keyed.consume(key);
+  const std::int64_t full = Allocations::soFar().liveBytes - start.liveBytes;
+  keyed.clock().advance(1s);
+  admittedOf(20'000, keyed, 0);
+  const std::int64_t idle = Allocations::soFar().liveBytes - start.liveBytes;
+  CHECK(keyed.size() == 1);
+  CHECK((full > 32 * 200'000L && full <= 56 * 200'000L));
+  CHECK(idle < 150'000);
+}
+
+TEST_CASE("finding a key allocates nothing") {
+  KeyedLimiter<std::string, ManualClock> keyed{Policy::parse("100/s")};
+  const std::string key(200, 'k');
+  keyed.consume(key);
+  const Allocations before = Allocations::soFar();
+  const int admitted = admittedOf(500, keyed, key.c_str());
+  const std::int64_t calls = Allocations::soFar().calls - before.calls;
+  CHECK(admitted == 99);
+  CHECK(calls == 0);
+}
