@@ -43,7 +43,15 @@ endfunction()
 ratekit_test(exact algorithm/known_faults_test.cpp algorithm/model_test.cpp algorithm/recorded_test.cpp rate_test.cpp)
 ratekit_test(core THREADS clock/clock_test.cpp reservation_test.cpp store/limiter_test.cpp store/threads_test.cpp
              wait/wait_test.cpp)
-ratekit_test(memory store/memory_test.cpp support/allocations.cpp)
+ratekit_test(keyed THREADS group/decide_all_test.cpp group/wait_all_test.cpp keyed/keyed_limiter_test.cpp policy_test.cpp)
+ratekit_test(memory keyed/population_test.cpp store/memory_test.cpp support/allocations.cpp)
+
+if(TARGET ratekit_replay)
+  find_package(nlohmann_json REQUIRED)
+  ratekit_test(replay replay/replay_test.cpp LINK nlohmann_json::nlohmann_json)
+  target_compile_definitions(ratekit_replay_test PRIVATE RATEKIT_REPLAY="$<TARGET_FILE:ratekit_replay>")
+  add_dependencies(ratekit_replay_test ratekit_replay)
+endif()
 
 if(NOT MSVC)
   ratekit_program(ratekit_bare_bucket platform/bare_bucket.cpp)
