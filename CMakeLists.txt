@@ -13,6 +13,8 @@ target_compile_features(ratekit INTERFACE cxx_std_20)
 target_include_directories(ratekit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(ratekit INTERFACE $<TARGET_NAME_IF_EXISTS:Threads::Threads>)
 
+include(cmake/components.cmake)
+
 if(RATEKIT_BUILD_TESTS OR RATEKIT_BUILD_BENCH OR RATEKIT_BUILD_EXAMPLES)
   include(cmake/development.cmake)
   enable_testing()

@@ -29,3 +29,12 @@ function(ratekit_skip part needs)
   endif()
   message(STATUS "ratekit: skipping ${part}; not found: ${needs}")
 endfunction()
+
+# For programs that start a Redis of their own.
+find_program(RATEKIT_REDIS_SERVER NAMES redis-server valkey-server)
+if(TARGET ratekit::redis AND RATEKIT_REDIS_SERVER)
+  add_library(ratekit_redis_server INTERFACE)
+  target_link_libraries(ratekit_redis_server INTERFACE ratekit::redis)
+  target_include_directories(ratekit_redis_server INTERFACE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_definitions(ratekit_redis_server INTERFACE RATEKIT_REDIS_SERVER="${RATEKIT_REDIS_SERVER}")
+endif()

@@ -46,6 +46,13 @@ ratekit_test(core THREADS clock/clock_test.cpp reservation_test.cpp store/limite
 ratekit_test(keyed THREADS group/decide_all_test.cpp group/wait_all_test.cpp keyed/keyed_limiter_test.cpp policy_test.cpp)
 ratekit_test(memory keyed/population_test.cpp store/memory_test.cpp support/allocations.cpp)
 
+if(TARGET ratekit_redis_server)
+  ratekit_test(redis THREADS redis/client_test.cpp redis/failure_test.cpp redis/limiter_test.cpp redis/topology_test.cpp
+               redis/twin_test.cpp LINK ratekit_redis_server)
+else()
+  ratekit_skip("the Redis tests" "hiredis or redis-server")
+endif()
+
 if(TARGET ratekit_replay)
   find_package(nlohmann_json REQUIRED)
   ratekit_test(replay replay/replay_test.cpp LINK nlohmann_json::nlohmann_json)

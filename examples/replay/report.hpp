@@ -65,7 +65,7 @@ inline void writeSvg(std::ostream& out, const Traffic& traffic, std::span<const 
   constexpr double height = 120;
   constexpr double spacing = 185;
   Svg svg{out, left + width + 20, 25 + spacing * static_cast<double>(outcomes.size())};
-  svg.text(left, 20, std::string{"Requests per "}.append(std::to_string(outcomes.front().step.count())).append(" s"));
+  svg.text(left, 20, std::string{"Requests per "}.append(text::periodToString(text::toNanos(outcomes.front().step))));
   svg.legend(left + width - 160, 20);
 
   std::int64_t peak = 1;

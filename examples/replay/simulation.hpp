@@ -35,8 +35,15 @@ struct Outcome : Tally {
   std::vector<Tally> timeline{};  // one for each step, from the first request
 };
 
+/// The shortest round length that cuts `span` into at most 200 steps.
+inline std::chrono::seconds stepFor(std::chrono::seconds span) {
+  for (const int step : {1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21'600}) {
+    if (span.count() / step < 200) return std::chrono::seconds{step};
+  }
+  return std::chrono::floor<std::chrono::days>(span / 200) + std::chrono::days{1};
+}
+
 inline Outcome simulate(const Traffic& traffic, const ratekit::Policy& policy) {
-  constexpr std::int64_t steps = 200;
   constexpr std::size_t clientsShown = 5;
   struct LogClock {
     std::chrono::sys_seconds time;
@@ -47,7 +54,7 @@ inline Outcome simulate(const Traffic& traffic, const ratekit::Policy& policy) {
   const auto start = clock.time;
   const auto span = traffic.requests.back().time - start;
   Outcome outcome{{}, policy};
-  outcome.step = span / steps + std::chrono::seconds{1};
+  outcome.step = stepFor(span);
   outcome.timeline.resize(static_cast<std::size_t>(span / outcome.step) + 1);
 
   ratekit::KeyedLimiter<std::uint32_t, std::reference_wrapper<LogClock>> limiter{

@@ -63,8 +63,10 @@ inline Traffic readTraffic(std::istream& log, KeyBy keyBy) {
   Names paths;
   Progress progress{"reading"};
   std::string buffer;
-  for (std::int64_t number = 1; std::getline(log, buffer); ++number, progress.tick()) {
-    std::string_view line = text::trim(buffer);
+  std::string_view unread;  // a lone CR ends a line too
+  for (std::int64_t number = 1; !unread.empty() || std::getline(log, buffer); ++number, progress.tick()) {
+    if (unread.empty()) unread = buffer;
+    std::string_view line = text::trim(text::takeUntil(unread, '\r'));
     if (number == 1 && line.starts_with("\x1F\x8B"))
       throw std::runtime_error{"the log is compressed; pipe it through zcat"};
     if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);

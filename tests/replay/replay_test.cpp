@@ -14,7 +14,7 @@ const std::string sample =
     "2001:db8::1 - - [17/May/2015:10:01:00 +0000] \"GET /a?x=1 HTTP/1.1\" 200 1\r\n"
     "\r\n"
     "2001:DB8:0::1 - - [17/MAY/2015:15:30:00 +0530] \"GET /a HTTP/1.1\" 200 1 \"-\" \"agent [x] \\\"y\\\"\"\n"
-    "not a log line\n"
+    "not a log line\r"
     "2001:db8::1  -  jo [x] doe [17/May/2015:02:00:30 -0800] \"POST /b HTTP/1.1\" 200 1\n"
     "example.org:443 192.0.2.1 - \"\" [17/May/2015:10:00:30 +0000] \"-\" 400 0";
 

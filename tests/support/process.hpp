@@ -1,8 +1,15 @@
 #pragma once
 
+#include <fcntl.h>
 #include <sys/wait.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 #include <array>
+#include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -10,6 +17,8 @@
 #include <sstream>
 #include <stdexcept>
 #include <string>
+#include <thread>
+#include <vector>
 
 /// A folder that is removed with all in it.
 class Scratch {
@@ -40,6 +49,49 @@ class Scratch {
  private:
   std::string path_ = "/tmp/ratekit-XXXXXX";  // short, since a unix socket's path must be
 };
+
+/// A program that runs until this is destroyed, with its output in a file.
+class Child {
+ public:
+  Child(std::vector<std::string> command, const std::string& outputPath) {
+    std::vector<char*> arguments;
+    arguments.reserve(command.size() + 1);
+    for (std::string& word : command) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+    id_ = fork();
+    if (id_ < 0) throw std::runtime_error{"cannot start " + command[0]};
+    if (id_ > 0) return;
+#ifdef __linux__
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // should the test crash
+#endif
+    dup2(open(outputPath.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600), STDOUT_FILENO);
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+    execvp(arguments[0], arguments.data());
+    _exit(127);
+  }
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child() {
+    signal(SIGKILL);
+    waitpid(id_, nullptr, 0);
+  }
+
+  void signal(int number) const { kill(id_, number); }
+
+ private:
+  pid_t id_;
+};
+
+/// Polls in real time, for what other processes do.
+template <class Condition>
+bool eventually(Condition holds, std::chrono::milliseconds patience = std::chrono::seconds{30}) {
+  const auto end = std::chrono::steady_clock::now() + patience;
+  while (!holds()) {
+    if (std::chrono::steady_clock::now() > end) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds{5});
+  }
+  return true;
+}
 
 struct Finished {
   int status;

@@ -104,7 +104,7 @@ class BasicLimiter {
 
   /// Like `wait`, but returns false, having taken nothing, after `timeout` or on a bad request.
   [[nodiscard]] bool waitFor(DurationArg timeout, CountArg n = 1) requires CanWait<Clock, T> {
-    return blockOn(handle(), {n.value, timeout.timeout()}).admitted();
+    return blockOn(handle(), {n.value, timeout.timeout(), true}).admitted();
   }
 
   /// Waits for `n` or the capacity, whichever is less by then, and returns how many it took.
@@ -116,7 +116,7 @@ class BasicLimiter {
 #if RATEKIT_HAS_STOP_TOKEN
   /// Like `wait`, but returns false, having taken nothing, on a stop or a bad request.
   [[nodiscard]] bool wait(const std::stop_token& stop, CountArg n = 1) requires CanWait<Clock, T> {
-    return blockOn(handle(), {n.value}, stop).admitted();
+    return blockOn(handle(), {n.value, forever, true}, stop).admitted();
   }
 #endif
 

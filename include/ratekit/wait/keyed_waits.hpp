@@ -14,7 +14,7 @@ class KeyedWaits {
   void wait(Key key, CountArg n = 1) requires WaitableClock<Clock> { blockOn(limit(key), {n.value}).valueOrThrow(); }
 
   [[nodiscard]] bool waitFor(Key key, DurationArg timeout, CountArg n = 1) requires WaitableClock<Clock> {
-    return blockOn(limit(key), {n.value, timeout.timeout()}).admitted();
+    return blockOn(limit(key), {n.value, timeout.timeout(), true}).admitted();
   }
 
   std::int64_t waitUpTo(Key key, CountArg n) requires WaitableClock<Clock> {
@@ -23,7 +23,7 @@ class KeyedWaits {
 
 #if RATEKIT_HAS_STOP_TOKEN
   [[nodiscard]] bool wait(Key key, const std::stop_token& stop, CountArg n = 1) requires WaitableClock<Clock> {
-    return blockOn(limit(key), {n.value}, stop).admitted();
+    return blockOn(limit(key), {n.value, forever, true}, stop).admitted();
   }
 #endif
 

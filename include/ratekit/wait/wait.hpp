@@ -14,7 +14,8 @@ namespace ratekit::detail {
 struct WaitRequest {
   Count n;
   Nanos timeout = forever;
-  bool upTo = false;  // settle for the limit, where n is above it
+  bool canSayNo = false;  // it returns a bool
+  bool upTo = false;      // settle for the limit, where n is above it
 };
 
 /// How a wait ended.

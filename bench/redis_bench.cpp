@@ -1,0 +1,73 @@
+#include <benchmark/benchmark.h>
+
+#include <string>
+
+#include <ratekit/redis.hpp>
+
+#include "harness.hpp"
+#include "support/redis_server.hpp"
+
+using namespace ratekit;
+using namespace std::chrono_literals;
+
+namespace {
+
+const char* const deepBucket = "1/s capacity=1000000000";
+
+RedisServer& server() {
+  static RedisServer instance;
+  return instance;
+}
+
+void plainIncr(benchmark::State& state) {
+  const redis::detail::Context context{redisConnect("127.0.0.1", std::stoi(server().port())), &redisFree};
+  onThreads(state, 1, 10'000,
+            [&](std::int64_t /*call*/) { freeReplyObject(redisCommand(context.get(), "INCR counter")); });
+}
+
+void callers(benchmark::State& state, const char* policy) {
+  redis::Client client{server().url()};
+  const redis::Limiter limiter{client, Policy::parse(policy), patient()};
+  limiter.reset("k");
+  onThreads(state, state.range(), state.range() == 1 ? 10'000 : 40'000, [&](std::int64_t /*call*/) {
+    if (!limiter.consume("k")) std::abort();
+  });
+}
+
+void rememberedFlood(benchmark::State& state) {
+  redis::Client client{server().url()};
+  redis::Options options = patient();
+  options.rememberRefusals = true;
+  const redis::Limiter limiter{client, Policy::parse("1/h"), options};
+  limiter.consume("k");
+  onThreads(state, 1, 1'000'000, [&](std::int64_t /*call*/) { benchmark::DoNotOptimize(limiter.consume("k")); });
+}
+
+/// The same script and arguments from `redis-benchmark`. Arguments: connections, and commands in flight on each.
+void redisBenchmark(benchmark::State& state) {
+  const redis::detail::Script& script = redis::detail::scriptFor(Policy::Algorithm::TokenBucket);
+  server()({"SCRIPT", "LOAD", script.source});
+  std::string csv;
+  for ([[maybe_unused]] auto _ : state) {
+    csv = shell("redis-benchmark --csv -n 40000 -h 127.0.0.1 -p " + server().port() + " -c " +
+                std::to_string(state.range(0)) + " -P " + std::to_string(state.range(1)) + " EVALSHA " + script.sha +
+                " 1 k decide 1 1000000000 1000000 1")
+              .output;
+  }
+  const std::size_t start = csv.find("\",\"", csv.find("EVALSHA"));
+  if (start == std::string::npos) return state.SkipWithError("redis-benchmark gave no figure");
+  state.counters["items_per_second"] = std::stod(csv.substr(start + 3));
+}
+
+const bool registered = [] {
+  add("redis/incr", plainIncr)->Iterations(1);
+  add("redis/token-bucket", callers, deepBucket)->Arg(1)->Arg(64)->Iterations(1);
+  add("redis/fixed-window", callers, "fixed-window 1000000000/s")->Arg(1)->Iterations(1);
+  add("redis/sliding-counter", callers, "sliding-counter 1000000000/s")->Arg(1)->Iterations(1);
+  add("redis/sliding-log", callers, "sliding-log 1000000000/100ms")->Arg(1)->Iterations(1);
+  add("redis/remembered", rememberedFlood)->Iterations(1);
+  add("redis/redis-benchmark", redisBenchmark)->Args({64, 1})->Args({1, 64})->Iterations(1);
+  return true;
+}();
+
+}  // namespace

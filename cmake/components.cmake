@@ -1,0 +1,25 @@
+# The opt-in components: ratekit::<name> is ratekit::ratekit plus one dependency, and exists if that is found.
+# The build and the installed package both read this file, so the dependencies are those of the consumer's machine.
+
+# ratekit_component(<name> <header> <library or ""> [REQUIRED_LIBRARY])
+function(ratekit_add_component name header)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "LIBRARY" "")
+  string(TOUPPER ${name} upper)
+  find_path(RATEKIT_${upper}_INCLUDE_DIR ${header})
+  set(needed RATEKIT_${upper}_INCLUDE_DIR)
+  if(arg_LIBRARY)
+    find_library(RATEKIT_${upper}_LIBRARY ${arg_LIBRARY})
+    list(APPEND needed RATEKIT_${upper}_LIBRARY)
+  endif()
+  mark_as_advanced(${needed})
+  foreach(variable IN LISTS needed)
+    if(NOT ${variable} OR TARGET ratekit::${name})
+      return()
+    endif()
+  endforeach()
+  add_library(ratekit::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(ratekit::${name} INTERFACE ${RATEKIT_${upper}_INCLUDE_DIR})
+  target_link_libraries(ratekit::${name} INTERFACE ratekit::ratekit ${RATEKIT_${upper}_LIBRARY})
+endfunction()
+
+ratekit_add_component(redis hiredis/hiredis.h LIBRARY hiredis)

@@ -1,0 +1,7 @@
+#pragma once
+
+// Limits shared between processes. Link ratekit::redis, which brings hiredis.
+
+#include <ratekit/ratekit.hpp>
+#include <ratekit/redis/client.hpp>
+#include <ratekit/redis/limiter.hpp>

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include <ratekit/detail/units.hpp>
+
+namespace ratekit::redis {
+
+/// What a limiter answers when the store does not.
+enum class OnFailure : std::uint8_t {
+  Open,    ///< admit
+  Closed,  ///< refuse
+  Local,   ///< ask a limiter in this process, with the same policy
+};
+
+namespace detail {
+/// An `OnFailure` that cannot be left out.
+struct ChosenOnFailure {
+  constexpr ChosenOnFailure(OnFailure chosen) noexcept : value{chosen} {}  // NOLINT(google-explicit-constructor)
+  OnFailure value;
+};
+}  // namespace detail
+
+struct Options {
+  /// Limiters with the same name, algorithm and period share their keys, in any process.
+  std::string name = "default";
+  /// Has no default: only you know which is worse, too many requests or none.
+  detail::ChosenOnFailure onFailure;
+  /// For a whole call, with any name lookup, connecting and redirection.
+  ratekit::detail::DurationArg timeout = std::chrono::milliseconds{100};
+  /// Told the cause of every failed call, on the calling thread. Without it, one in 10 s goes to standard error.
+  std::function<void(const std::string& cause)> onError{};
+  /// Repeat a refusal without asking Redis, until its `retryAfter`. A refund or reset by another process goes unseen.
+  bool rememberRefusals = false;
+};
+
+}  // namespace ratekit::redis

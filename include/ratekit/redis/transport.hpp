@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace ratekit::redis {
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+struct Reply {
+  enum class Type : std::uint8_t {
+    Nil,
+    Integer,
+    Text,
+    Array,
+    Error,    ///< the server refused; `text` is its message, such as "NOSCRIPT ..."
+    Failure,  ///< no answer came; `text` says why
+  };
+
+  Type type = Type::Nil;
+  std::int64_t integer = 0;
+  std::string text{};
+  std::vector<Reply> items{};
+
+  static Reply failure(std::string cause) { return {.type = Type::Failure, .text = std::move(cause)}; }
+
+  /// Whether this is the error whose first word is `code`.
+  [[nodiscard]] bool isError(std::string_view code) const noexcept {
+    return type == Type::Error && std::string_view{text}.substr(0, text.find(' ')) == code;
+  }
+};
+
+/// How commands reach Redis. `Client` is one; write your own to bring another client library, for TLS for instance.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  /// Sends `command` to the server that holds `key`, and returns by `deadline`. It is called from many threads at once.
+  /// A command that may have reached the server must never be sent again: it would be charged twice.
+  virtual Reply execute(std::string_view key, std::span<const std::string_view> command, Deadline deadline) = 0;
+
+  /// True if it stops waiting on a failing server by itself. Otherwise each limiter does that for it.
+  [[nodiscard]] virtual bool failsFast() const noexcept { return false; }
+};
+
+}  // namespace ratekit::redis

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdint>
+#include <random>
+#include <string>
+#include <string_view>
+
+/// A blocking TCP socket on loopback.
+class Socket {
+ public:
+  Socket() : Socket{::socket(AF_INET, SOCK_STREAM, 0)} {}
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+  ~Socket() { close(fd_); }
+
+  bool listenOn(int port) const { return at(port, ::bind) && listen(fd_, 128) == 0; }
+  bool connectTo(int port) const { return at(port, ::connect); }
+  [[nodiscard]] Socket accepted() const { return Socket{accept(fd_, nullptr, nullptr)}; }
+  void write(std::string_view bytes) const { send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL); }
+
+  /// Empty at the end of the stream, or after 10 s of silence.
+  std::string read() const {
+    std::array<char, 65'536> block{};
+    const ssize_t size = recv(fd_, block.data(), block.size(), 0);
+    return {block.data(), static_cast<std::size_t>(size > 0 ? size : 0)};
+  }
+
+  std::string readUntil(std::string_view end) const {
+    std::string all;
+    for (std::string more = " "; !more.empty() && all.find(end) == std::string::npos; all += more) more = read();
+    return all;
+  }
+
+ private:
+  explicit Socket(int fd) : fd_{fd} {
+    const timeval patience{10, 0};
+    setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  }
+
+  bool at(int port, int (*action)(int, const sockaddr*, socklen_t)) const {
+    sockaddr_in address{};
+    address.sin_family = AF_INET;
+    address.sin_port = htons(static_cast<std::uint16_t>(port));
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    return action(fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+  }
+
+  int fd_;
+};
+
+/// Below the range that the kernel hands out. The port 10,000 higher is free too, for a cluster's bus.
+inline int freePort() {
+  std::random_device random;
+  while (true) {
+    const int port = std::uniform_int_distribution{12'000, 21'999}(random);
+    if (Socket{}.listenOn(port) && Socket{}.listenOn(port + 10'000)) return port;
+  }
+}
