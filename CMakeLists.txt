@@ -14,6 +14,9 @@ target_include_directories(ratekit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_
 target_link_libraries(ratekit INTERFACE $<TARGET_NAME_IF_EXISTS:Threads::Threads>)
 
 include(cmake/components.cmake)
+foreach(component redis httplib asio beast)
+  ratekit_find_component(${component} needs)
+endforeach()
 
 if(RATEKIT_BUILD_TESTS OR RATEKIT_BUILD_BENCH OR RATEKIT_BUILD_EXAMPLES)
   include(cmake/development.cmake)

@@ -27,3 +27,7 @@ if(TARGET ratekit_redis_server)
 else()
   ratekit_skip("the Redis benchmark" "hiredis or redis-server")
 endif()
+
+if(UNIX)
+  ratekit_program(ratekit_http_bench http_bench.cpp LINK benchmark::benchmark_main)
+endif()

@@ -25,5 +25,5 @@ file(WRITE ${source}.new "${includes}using namespace ratekit;\nusing namespace s
                          "void serve();\n${functions}")
 file(COPY_FILE ${source}.new ${source} ONLY_IF_DIFFERENT)
 add_library(ratekit_manual OBJECT ${source})
-target_link_libraries(ratekit_manual PRIVATE ratekit::ratekit)
+target_link_libraries(ratekit_manual PRIVATE ${all_components})
 target_compile_options(ratekit_manual PRIVATE ${unoptimised})

@@ -24,6 +24,9 @@ class Signal {
   void clear() noexcept { raised_ = false; }
   [[nodiscard]] bool raised() const noexcept { return raised_; }
 
+  /// Tells the waiter, once, that it has left its line.
+  virtual void dismissed() { raise(); }
+
   /// Tells the waiter to give up.
   void stop() {
     stopped_ = true;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,7 +38,9 @@ class Address {
     return address;
   }
 
-  [[nodiscard]] bool isV4() const noexcept { return prefix(v4Offset) == Address{}; }
+  [[nodiscard]] bool isV4() const noexcept {
+    return std::memcmp(bytes_.data(), Address{}.bytes_.data(), v4Offset / 8) == 0;
+  }
 
   /// All but the first `length` bits cleared.
   [[nodiscard]] Address prefix(int length) const noexcept {
@@ -51,7 +54,13 @@ class Address {
 
   [[nodiscard]] std::string toString() const {
     std::array<char, INET6_ADDRSTRLEN> text{};
-    return inet_ntop(isV4() ? AF_INET : AF_INET6, &bytes_[isV4() ? v4Offset / 8 : 0], text.data(), text.size());
+    if (!isV4()) return inet_ntop(AF_INET6, bytes_.data(), text.data(), text.size());
+    char* end = text.data();  // inet_ntop goes through sprintf, which would cost as much as the rest of a request
+    for (std::size_t i = v4Offset / 8; i < bytes_.size(); ++i) {
+      end = std::to_chars(end, end + 3, bytes_[i]).ptr;
+      *end++ = '.';
+    }
+    return {text.data(), end - 1};
   }
 
   friend bool operator==(const Address&, const Address&) = default;

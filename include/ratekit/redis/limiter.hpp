@@ -81,7 +81,7 @@ class Limiter : public ratekit::detail::KeyedWaits<Limiter, std::string_view, An
     return ease(key, {"reset"}, [](auto& /*local*/) {});
   }
 
-  [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
+  [[nodiscard]] const Policy& policy(std::string_view /*key*/ = {}) const noexcept { return policy_; }
   [[nodiscard]] std::int64_t capacity(std::string_view /*key*/ = {}) const noexcept { return policy_.capacity(); }
   [[nodiscard]] OnFailure onFailure() const noexcept { return store_->options.onFailure.value; }
 

@@ -147,7 +147,7 @@ class Line {
     if (head_ == &place) head_ = nullptr;
     if (place.isGuest()) --guests_;
     place.turn = turn;
-    place.signal.raise();
+    place.signal.dismissed();
   }
 
   std::mutex mutex_;

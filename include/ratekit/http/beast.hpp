@@ -1,0 +1,88 @@
+#pragma once
+
+// The adapter for Boost.Beast. Link ratekit::beast.
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <boost/asio/compose.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/beast/http/message.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
+
+#include <ratekit/http/middleware.hpp>
+
+namespace ratekit::http {
+
+namespace detail {
+
+/// Returns `use(request)`.
+template <class Fields, class Socket, class Use>
+Verdict withRequest(const boost::beast::http::request_header<Fields>& header, const Socket& socket, Use use) {
+  const auto view = [](boost::beast::string_view text) { return std::string_view{text.data(), text.size()}; };
+  std::vector<HeaderView> headers;
+  for (const auto& field : header) headers.push_back({view(field.name_string()), view(field.value())});
+  boost::system::error_code gone;
+  const std::string peer = socket.remote_endpoint(gone).address().to_string();
+  return use(Request{view(header.method_string()), pathOfTarget(view(header.target())), peer, headers});
+}
+
+}  // namespace detail
+
+/// The verdict on a request that came over the TCP `socket`. It needs only the header. Blocks through any delay.
+template <class Fields, class Socket>
+[[nodiscard]] Verdict admit(const Middleware& middleware, const boost::beast::http::request_header<Fields>& header,
+                            const Socket& socket) {
+  return detail::withRequest(header, socket, [&](const Request& request) { return middleware.admit(request); });
+}
+
+/// Like `admit`, but waits out a delay on a timer, and completes with `void(error_code, Verdict)`.
+/// A rule in Redis still blocks for its round trip.
+template <class Fields, class Socket, boost::asio::completion_token_for<void(boost::system::error_code, Verdict)> Token>
+auto asyncAdmit(const Middleware& middleware, const boost::beast::http::request_header<Fields>& header, Socket& socket,
+                Token&& token) {
+  auto steps = [&, timer = std::make_unique<boost::asio::steady_timer>(socket.get_executor()),
+                verdict = std::optional<Verdict>{}](auto& self, boost::system::error_code error = {}) mutable {
+    if (verdict) return self.complete(error, Verdict{std::move(*verdict)});
+    verdict = detail::withRequest(header, socket, [&](const Request& request) { return middleware.check(request); });
+    boost::asio::steady_timer& pause = *timer;
+    pause.expires_after(std::exchange(verdict->delay, {}));
+    pause.async_wait(std::move(self));
+  };
+  return boost::asio::async_compose<Token, void(boost::system::error_code, Verdict)>(std::move(steps), token, socket);
+}
+
+/// Puts the verdict's headers on your response.
+template <class Fields>
+void addHeaders(const Verdict& verdict, boost::beast::http::response_header<Fields>& response) {
+  for (const Header& header : verdict.headers) response.set({header.name.data(), header.name.size()}, header.value);
+}
+
+/// The response to a refused request that was read whole.
+template <class Body, class Fields>
+[[nodiscard]] auto refusal(const Verdict& verdict, const boost::beast::http::request<Body, Fields>& request) {
+  namespace web = boost::beast::http;
+  web::response<web::string_body> response{static_cast<web::status>(verdict.status), request.version(), verdict.body};
+  addHeaders(verdict, response);
+  response.set(web::field::content_type, verdict.contentType);
+  response.keep_alive(request.keep_alive());
+  response.prepare_payload();
+  if (request.method() == web::verb::head) response.body().clear();
+  return response;
+}
+
+/// The response to a refused request that may be read only in part. If so, `keep_alive()` is false: close the
+/// connection.
+template <class Body, class Allocator>
+[[nodiscard]] auto refusal(const Verdict& verdict, const boost::beast::http::request_parser<Body, Allocator>& parser) {
+  auto response = refusal(verdict, parser.get());
+  if (!parser.is_done()) response.keep_alive(false);
+  return response;
+}
+
+}  // namespace ratekit::http

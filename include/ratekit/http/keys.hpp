@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include <ratekit/detail/sha1.hpp>
+#include <ratekit/http/route.hpp>
+
+namespace ratekit::http {
+
+/// Says whose limit a request counts against. An empty key stands for the client's address.
+using KeyGenerator = std::function<std::string(const Request&)>;
+
+namespace detail {
+/// Secrets are not kept in memory or in Redis. The mark keeps a digest apart from any address.
+inline std::string digestOf(std::string_view secret) {
+  return secret.empty() ? std::string{} : sha1(secret).append("#");
+}
+}  // namespace detail
+
+/// The client's address: the peer, or what trusted proxies say. IPv6 is grouped by prefix.
+inline KeyGenerator byAddress() {
+  return [](const Request& /*request*/) { return std::string{}; };
+}
+
+/// A digest of a header such as X-API-Key, or without one the address.
+inline KeyGenerator byHeader(std::string_view name) {
+  std::string_view odd = name = detail::trim(name);
+  detail::takeWhile(odd, [](char c) { return detail::isPrintable(c) && c != ' ' && c != ':'; });
+  if (name.empty() || !odd.empty())
+    detail::fail("the header name ", detail::quote(name), " is not one such as X-API-Key");
+  return [wanted = std::string{name}](const Request& request) { return detail::digestOf(request.header(wanted)); };
+}
+
+/// A digest of the token in "Authorization: Bearer ...", or without one the address.
+inline KeyGenerator byBearerToken() {
+  return [](const Request& request) {
+    std::string_view value = request.header("authorization");
+    const std::string_view scheme = detail::takeWhile(value, [](char c) { return !detail::isSpace(c); });
+    return detail::digestOf(detail::equalsIgnoringCase(scheme, "bearer") ? detail::trim(value) : "");
+  };
+}
+
+/// The method and path, for all clients together.
+inline KeyGenerator byEndpoint() {
+  return [](const Request& request) {
+    std::string key;
+    for (const char c : detail::routedMethod(request.method)) key += detail::toLower(c);
+    return key.append(" ").append(detail::normalPath(request.path));
+  };
+}
+
+/// One limit for everyone.
+inline KeyGenerator sharedKey() {
+  return [](const Request& /*request*/) { return std::string{"shared"}; };
+}
+
+}  // namespace ratekit::http

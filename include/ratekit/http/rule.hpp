@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <ratekit/http/backend.hpp>
+#include <ratekit/http/keys.hpp>
+#include <ratekit/http/verdict.hpp>
+
+namespace ratekit::http {
+
+/// One limit, and the requests it is for. Its functions are called from many threads at once.
+struct Rule {
+  /// Printable ASCII, different for each rule. Clients see it.
+  std::string name = "default";
+  /// Empty for any. GET covers HEAD too.
+  std::string method{};
+  /// Empty for any. `*` stands for one segment, and at the end for all that follows: as in "/users/*/posts".
+  std::string path{};
+  /// A `Policy`, for a limiter in memory; a `redis::Limiter`; or a `KeyedLimiter<std::string, Clock>` that you keep.
+  detail::LimiterArg limiter;
+  KeyGenerator key = byAddress();
+  /// 1 if left out.
+  std::function<std::int64_t(const Request&)> cost{};
+  std::function<bool(const Request&)> exempt{};
+};
+
+struct Options {
+  /// Addresses or CIDR blocks whose X-Forwarded-For is believed.
+  std::vector<std::string> trustedProxies{};
+  /// IPv6 clients that share this many leading bits share a key.
+  int ipv6Prefix = 64;
+  Dialect headers = Dialect::GitHub;
+  /// Count and report, but refuse nothing, delay nothing and add no header.
+  bool dryRun = false;
+  /// Called once for each request that a rule applies to.
+  std::function<void(const Event&)> onDecision{};
+  /// May change a refusal, its body for instance, before it is sent.
+  std::function<void(const Event&, Verdict&)> onRefusal{};
+  /// For tests: the clock of rules that give a bare `Policy`, of X-RateLimit-Reset, and of delays.
+  std::optional<AnyClock> clock{};
+};
+
+}  // namespace ratekit::http

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ratekit/decision.hpp>
+#include <ratekit/http/request.hpp>
+
+namespace ratekit::http {
+
+struct Header {
+  std::string_view name;  ///< must outlive the verdict, as a literal does
+  std::string value;
+};
+
+/// What to do with a request.
+struct Verdict {
+  bool allowed = true;
+  std::chrono::nanoseconds delay{};  ///< if allowed: serve it after this long
+  std::vector<Header> headers{};     ///< for the response, either way
+  int status = 200;                  ///< if refused: 429, or 503 where the store is down
+  std::string contentType{};         ///< if refused
+  std::string body{};                ///< if refused
+
+  explicit operator bool() const noexcept { return allowed; }
+};
+
+/// A decision on a request, for logs and metrics.
+struct Event {
+  const Request& request;
+  std::string_view rule;  ///< the one that refused, or that has the least left
+  std::string_view key;
+  Decision decision;
+};
+
+/// Which headers describe the limit. Later releases may add values.
+enum class Dialect : std::uint8_t {
+  GitHub,       ///< X-RateLimit-Limit, -Remaining and -Reset, the last in seconds since 1970
+  IetfDraft06,  ///< RateLimit-Limit, -Remaining, -Reset and -Policy
+  IetfDraft07,  ///< RateLimit: limit=5, remaining=2, reset=1
+  IetfDraft10,  ///< RateLimit: "name";r=2;t=1, as in drafts 08 to 11
+  IetfDraft12,  ///< RateLimit: "name";a=2;w=1
+  None,
+};
+
+}  // namespace ratekit::http

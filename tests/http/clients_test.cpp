@@ -1,0 +1,58 @@
+#include <ratekit/http/middleware.hpp>
+
+#include "support/catch.hpp"
+
+namespace {
+
+std::string clientOf(std::string_view peer, const std::vector<std::string>& forwarded = {}, int prefix = 64) {
+  std::vector<http::HeaderView> headers;
+  headers.reserve(forwarded.size());
+  for (const std::string& line : forwarded) headers.push_back({"X-Forwarded-For", line});
+  return http::detail::Clients{{" 10.0.0.0/9\r\n", "FD00::/8", "192.0.2.200"}, prefix}.keyOf(
+      {.peer = peer, .headers = headers});
+}
+
+}  // namespace
+
+TEST_CASE("every spelling of an address is one key") {
+  for (const char* peer :
+       {"203.0.113.7", "203.0.113.7:5001", "203.0.113.7:5002", "::ffff:203.0.113.7", "[::FFFF:cb00:7107]:80"}) {
+    CHECK(clientOf(peer) == "203.0.113.7");
+  }
+  for (const char* peer :
+       {"2001:db8:0:1::1", "2001:0DB8:0000:0001:ffff::2", "[2001:db8:0:1::3]:443", "2001:db8:0:1::4%eth0"}) {
+    CHECK(clientOf(peer) == "2001:db8:0:1::/64");
+  }
+  CHECK(clientOf("2001:db8:0:1ff::1", {}, 57) == "2001:db8:0:180::/57");
+  CHECK(clientOf("2001:db8::1", {}, 128) == "2001:db8::1");
+  CHECK(clientOf("") == "unknown");
+}
+
+TEST_CASE("a client cannot pick its key") {
+  CHECK(clientOf("10.1.2.3", {"192.0.2.1, 203.0.113.7"}) == "203.0.113.7");
+  CHECK(clientOf("10.128.0.1", {"192.0.2.1, 203.0.113.7"}) == "10.128.0.1");
+  CHECK(clientOf("::ffff:10.1.2.3", {"192.0.2.1", " 203.0.113.7:99 ,, fd12::1", "192.0.2.200,"}) == "203.0.113.7");
+  CHECK(clientOf("10.1.2.3", {"10.0.0.5, 10.0.0.6"}) == "10.0.0.5");
+  CHECK(clientOf("10.1.2.3", {""}) == "10.1.2.3");
+}
+
+TEST_CASE("an unreadable forwarded address counts against the proxy that wrote it") {
+  using namespace std::string_literals;
+  const std::string entry = GENERATE("unknown"s, "1.2.3"s, "1.2.3.256"s, "01.2.3.4"s, "1.2.3.4:x"s, "1.2.3.4:"s,
+                                     "[::1"s, "[::1]x"s, "1.2.3.4\0"s, "1.2.3.4 5.6.7.8"s, std::string(65'536, ':'));
+  CHECK(clientOf("10.1.2.3", {"192.0.2.1, " + entry + ", 10.0.0.9"}) == "10.0.0.9");
+}
+
+TEST_CASE("a forwarding header of 64 KiB is read to its end") {
+  std::string hops = "203.0.113.7";
+  while (hops.size() < 65'536) hops += ", 10.0.0.1";
+  CHECK(clientOf("10.1.2.3", {hops, std::string(65'536, ',')}) == "203.0.113.7");
+}
+
+TEST_CASE("a bad proxy list is refused") {
+  for (const char* block :
+       {"10.0.0.0/33", "10.0.0.0/", "10.0.0.0/-1", "::/129", "localhost", "10.0.0.0/8,10.1.0.0/16", ""}) {
+    CHECK_COMPLAINS("is no address or block", http::detail::Clients{{block}, 64});
+  }
+  CHECK_COMPLAINS("ipv6Prefix is 129", http::detail::Clients{{}, 129});
+}

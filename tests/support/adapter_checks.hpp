@@ -1,0 +1,79 @@
+#pragma once
+
+#include <ratekit/http/middleware.hpp>
+
+#include "catch.hpp"
+#include "curl.hpp"
+#include "socket.hpp"
+
+// What must hold of every adapter. The server answers 200 "served" to whatever it admits.
+
+inline http::Middleware adapterRules(const ManualClock& clock) {
+  return http::Middleware{
+      {{.name = "login", .path = "/login", .limiter = Policy::parse("2/min")},
+       {.name = "keys", .path = "/keys", .limiter = Policy::parse("1/h"), .key = http::byBearerToken()},
+       {.name = "queue", .path = "/queue", .limiter = Policy::parse("leaky-bucket 20/s")}},
+      {.trustedProxies = {"127.0.0.1"}, .clock = clock}};
+}
+
+inline void checkAnswers(int port) {
+  const Answer first = curl(port, "/login");
+  CHECK((first.status() == 200 && first.body() == "served"));
+  CHECK(first.header("X-RateLimit-Remaining") == "1");
+  CHECK(curl(port, "/login", "-d x=1").status() == 200);
+
+  const Answer refused = curl(port, "/login", "-r 5000-6000");
+  CHECK(refused.status() == 429);
+  CHECK(refused.header("Retry-After") == "30");
+  CHECK(refused.header("Content-Type") == "application/problem+json");
+  CHECK_THAT(refused.body(), mentions(R"("violated-policies":["login"]})"));
+  CHECK(curl(port, "/other").header("X-RateLimit-Limit").empty());
+
+  for (const char* path : {"/login?x=/y", "/%6Cogin", "/login/", "//login", "/x/../login", "/x/%2E%2E/LOGIN"}) {
+    CAPTURE(path);
+    CHECK(curl(port, path).status() == 429);
+  }
+  CHECK(curl(port, "/login", "-I").status() == 429);
+  CHECK(curl(port, "/", "--request-target http://example.org/login").status() == 429);
+}
+
+inline void checkKeys(int port) {
+  const auto status = [port](const std::string& options) { return curl(port, "/keys", options).status(); };
+  CHECK(status("-H 'Authorization: Bearer a'") == 200);
+  CHECK(status("-H 'authorization: bearer  a' -H 'Authorization: Bearer b'") == 429);
+  CHECK(status("-H 'X-Forwarded-For: 192.0.2.1, 203.0.113.7'") == 200);
+  CHECK(status("-H 'X-Forwarded-For: 192.0.2.2' -H 'Accept: x' -H 'x-forwarded-for: 203.0.113.7'") == 429);
+  const int oversized = status("-H 'X-Forwarded-For: " + std::string(65'536, '9') + ", 203.0.113.7'");
+  CHECK((oversized == 0 || oversized >= 400));
+}
+
+/// `checkAnswers` has spent the limit.
+inline void checkRefusedBody(int port) {
+  const std::string smuggled = "GET /other HTTP/1.1\r\nHost: x\r\n\r\n";
+  const Socket client;
+  REQUIRE(client.connectTo(port));
+  client.write("GET /login HTTP/1.1\r\nHost: x\r\n\r\n");
+  CHECK(Answer{client.readUntil("]}")}.status() == 429);
+  client.write("GET /other HTTP/1.1\r\nHost: x\r\n\r\n");
+  const bool stayedOpen = Answer{client.readUntil("served")}.status() == 200;
+  CHECK(stayedOpen);
+
+  client.write("POST /login HTTP/1.1\r\nHost: x\r\nContent-Length: " + std::to_string(smuggled.size()) + "\r\n\r\n");
+  const Answer refused{client.readUntil("]}")};
+  CHECK(refused.status() == 429);
+  CHECK(refused.header("Connection") == "close");
+  client.write(smuggled);
+  CHECK(client.read().empty());
+}
+
+/// `checkAnswers` has spent the limit.
+inline void checkRequestAfterRefusedBody(int port) {
+  const std::string next = "http://127.0.0.1:" + std::to_string(port) + "/login";
+  const std::string both = curl(port, "/other", "-H 'Transfer-Encoding: chunked' -d body " + next).text;
+  CHECK_THAT(both, mentions("HTTP/1.1 429") && mentions("served") && !mentions("HTTP/1.1 400"));
+}
+
+inline void checkDelay(int port) {
+  REQUIRE(curl(port, "/queue").status() == 200);
+  CHECK(curl(port, "/queue").header("X-RateLimit-Remaining") == "18");
+}
