@@ -27,12 +27,13 @@ class Address {
 
   /// Reads "1.2.3.4", "1.2.3.4:80", "::1", "[::1]:80" or "fe80::1%eth0". The port and the zone are dropped.
   static std::optional<Address> parse(std::string_view text) {
-    const std::string_view host = hostOf(trim(text));
+    const bool plain = std::all_of(text.begin(), text.end(), [](char c) { return isDigit(c) || c == '.'; });
+    const std::string_view host = plain ? text : hostOf(trim(text));
     std::array<char, INET6_ADDRSTRLEN> terminated{};
-    if (host.size() >= terminated.size() || host.find('\0') != std::string_view::npos) return std::nullopt;
+    if (host.size() >= terminated.size() || (!plain && host.find('\0') != std::string_view::npos)) return std::nullopt;
     host.copy(terminated.data(), host.size());
     Address address;
-    const bool v4 = host.find(':') == std::string_view::npos;
+    const bool v4 = plain || host.find(':') == std::string_view::npos;
     if (inet_pton(v4 ? AF_INET : AF_INET6, terminated.data(), &address.bytes_[v4 ? v4Offset / 8 : 0]) != 1)
       return std::nullopt;
     return address;

@@ -26,11 +26,21 @@ inline std::string quotedName(std::string_view name) {
   return quoted += '"';
 }
 
+/// The digits are written in place: moving a string that was just written byte by byte stalls the processor.
+inline void addNumber(std::vector<Header>& headers, std::string_view name, std::int64_t number) {
+  struct Numeric {
+    std::string_view name;
+    std::int64_t number;
+    explicit operator Header() const { return {name, std::to_string(number)}; }
+  };
+  headers.emplace_back(Numeric{name, number});
+}
+
 inline void addGitHubHeaders(std::vector<Header>& headers, const Decision& decision, Time wallClock) {
-  headers.push_back({"X-RateLimit-Limit", std::to_string(decision.limit)});
-  headers.push_back({"X-RateLimit-Remaining", std::to_string(decision.remaining)});
+  addNumber(headers, "X-RateLimit-Limit", decision.limit);
+  addNumber(headers, "X-RateLimit-Remaining", decision.remaining);
   const Time reset = after(wallClock, decision.resetAfter.count());
-  if (reset != forever) headers.push_back({"X-RateLimit-Reset", std::to_string(secondsUp(reset))});
+  if (reset != forever) addNumber(headers, "X-RateLimit-Reset", secondsUp(reset));
 }
 
 /// ";w=60" for a window, or for the time that a bucket takes to refill. Empty if that is no whole number of seconds.
@@ -68,10 +78,9 @@ inline void addIetfHeaders(std::vector<Header>& headers, Dialect dialect, const 
 inline void refuse(Verdict& verdict, const Decision& decision, const std::string& name, bool storeIsDown) {
   verdict.allowed = false;
   verdict.status = storeIsDown ? 503 : 429;
-  if (decision.retryAfter != never) {
-    verdict.headers.push_back({"Retry-After", std::to_string(secondsUp(decision.retryAfter.count()))});
-  }
+  if (decision.retryAfter != never) addNumber(verdict.headers, "Retry-After", secondsUp(decision.retryAfter.count()));
   verdict.contentType.append("application/problem+json");
+  verdict.body.reserve(160 + name.size());
   verdict.body.append(R"({"type":"https://iana.org/assignments/http-problem-types#)")
       .append(storeIsDown ? R"(temporary-reduced-capacity","title":"Service Unavailable","status":503)"
                           : R"(quota-exceeded","title":"Too Many Requests","status":429)")
