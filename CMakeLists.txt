@@ -4,8 +4,9 @@ project(ratekit VERSION 1.0.0 DESCRIPTION "Exact, fast, header-only rate limitin
 option(RATEKIT_BUILD_TESTS "Build ratekit's tests" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_BUILD_BENCH "Build ratekit's benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_BUILD_EXAMPLES "Build ratekit's examples" ${PROJECT_IS_TOP_LEVEL})
+option(RATEKIT_INSTALL "Install ratekit with the project" ${PROJECT_IS_TOP_LEVEL})
 
-find_package(Threads)
+find_package(Threads QUIET)
 
 add_library(ratekit INTERFACE)
 add_library(ratekit::ratekit ALIAS ratekit)
@@ -17,6 +18,10 @@ include(cmake/components.cmake)
 foreach(component redis httplib asio beast)
   ratekit_find_component(${component} needs)
 endforeach()
+
+if(RATEKIT_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(RATEKIT_BUILD_TESTS OR RATEKIT_BUILD_BENCH OR RATEKIT_BUILD_EXAMPLES)
   include(cmake/development.cmake)

@@ -1,0 +1,24 @@
+# A user's project, which gets ratekit in the way that `how` names.
+cmake_minimum_required(VERSION 3.21)
+project(consumer LANGUAGES CXX)
+
+if(how STREQUAL find_package)
+  find_package(ratekit 1.0 REQUIRED ${components})
+elseif(how STREQUAL FetchContent)
+  include(FetchContent)
+  FetchContent_Declare(ratekit GIT_REPOSITORY ${source} GIT_TAG main)
+  FetchContent_MakeAvailable(ratekit)
+else()
+  add_subdirectory(${source} ratekit)
+endif()
+
+enable_testing()
+add_executable(core main.cpp second_unit.cpp)
+target_link_libraries(core PRIVATE ratekit::ratekit)
+add_test(NAME core COMMAND core)
+
+if(components)
+  add_executable(components components.cpp)
+  target_link_libraries(components PRIVATE ratekit::redis ratekit::httplib ratekit::asio ratekit::beast)
+  add_test(NAME components COMMAND components)
+endif()

@@ -1,0 +1,21 @@
+#include <boost/asio/io_context.hpp>
+
+#include <ratekit/asio.hpp>
+#include <ratekit/http/beast.hpp>
+#include <ratekit/http/httplib.hpp>
+#include <ratekit/redis.hpp>
+
+using namespace ratekit;
+
+int main() {
+  redis::Client nobody{"unix://no-such-socket"};
+  const redis::Limiter closed{nobody, Policy::parse("5/s"), {.onFailure = redis::OnFailure::Closed}};
+  httplib::Response response;
+  http::HttplibHandler{http::Middleware{{.limiter = closed}}}(httplib::Request{}, response);
+
+  TokenBucket bucket{1};
+  boost::asio::io_context io;
+  asyncWait(io.get_executor(), bucket, 1, [](boost::system::error_code /*error*/) {});
+  io.run();
+  return response.status == 503 && bucket.tokens() == 0 ? 0 : 1;
+}
