@@ -85,6 +85,10 @@ if(NOT MSVC)
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/platform/light_headers.cmake)
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_subdirectory(fuzz EXCLUDE_FROM_ALL)
+endif()
+
 if(TARGET ratekit::redis AND TARGET ratekit::httplib AND TARGET ratekit::beast)
   set(all_components ratekit::redis ratekit::httplib ratekit::beast)
   include(headers.cmake)

@@ -43,6 +43,7 @@ TEST_CASE("a limit named twice pays the sum") {
   CHECK(decideAll(need(bucket, 6), need(bucket, -5)).reason == Reason::Invalid);
 
   std::vector<Need> needs;
+  needs.reserve(120);
   for (int i = 0; i < 120; ++i) needs.push_back(i % 40 == 0 ? need(bucket, 2) : need(keyed, i % 40, 3));
   CHECK(decideAll(needs) == Decision{true, Reason::Ok, 10, 1, 0s, never, 0s, 1});
   CHECK(bucket.tokens() == 4);

@@ -41,6 +41,8 @@ TEST_CASE("a bad URL is refused with the cause, and without its password") {
       {"redis://h?hunter2", "unknown option"},
       {"redis+sentinel://:hunter2@h", "primary's name"},
       {"unix://", "socket path"},
+      {"unix:///run/a%00b", "NUL"},
+      {"redis://a%00b", "NUL"},
   }));
   const std::string typed = url;
   CHECK_THAT(complaintOf([&] { const redis::Client client{typed}; }), mentions(cause) && !mentions("hunter2"));

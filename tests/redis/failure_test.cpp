@@ -25,7 +25,7 @@ struct Watched {
   }
 
   /// Checks ten decisions, made while the store is failing.
-  void checkFailure(const std::string& expectedCause) {
+  void checkFailure(const std::string& expectedCause) const {
     int admitted = 0;
     for (int i = 0; i < 10; ++i) {
       const Decision decision = limiter.decide("k");
@@ -169,7 +169,8 @@ TEST_CASE("nonsense, or a hang-up in the middle of a call, is a failure and no S
   CHECK_THAT(watched.cause, mentions(cause));
 
   redis::Client writer{"redis://127.0.0.1:" + std::to_string(port)};
-  CHECK(ask(writer, {"ECHO", std::string(16'000'000, 'x')}).type == redis::Reply::Type::Failure);
+  const std::size_t overAnyBuffer = 16'000'000;
+  CHECK(ask(writer, {"ECHO", std::string(overAnyBuffer, 'x')}).type == redis::Reply::Type::Failure);
   struct sigaction action {};
   sigaction(SIGPIPE, nullptr, &action);
   CHECK(action.sa_handler == SIG_DFL);

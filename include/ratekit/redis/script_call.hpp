@@ -30,7 +30,7 @@ constexpr Micros ceilMicros(Nanos nanos) noexcept { return nanos / 1000 + (nanos
 constexpr Time fromMicros(Micros micros) noexcept { return toNanos(std::chrono::microseconds{micros}); }
 
 struct Script {
-  explicit Script(std::initializer_list<std::string_view> algorithm) : source{scriptHead} {
+  Script(std::initializer_list<std::string_view> algorithm) : source{scriptHead} {
     for (const std::string_view part : algorithm) source += part;
     source += scriptTail;
     sha = sha1(source);

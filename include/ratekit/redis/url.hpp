@@ -41,6 +41,10 @@ class UrlParser {
     if (typed.size() > 4 * maxTextBytes) return parseError("the Redis URL is over 4096 bytes long");
     UrlParser parser;
     if (const char* problem = parser.read(tidy(typed))) return parseError("the Redis URL ", problem);
+    for (const Endpoint& endpoint : parser.url_.endpoints) {
+      if (endpoint.host.find('\0') != std::string::npos)
+        return parseError("the Redis URL has a NUL in its host or path");
+    }
     return parser.url_;
   }
 

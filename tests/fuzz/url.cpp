@@ -1,0 +1,22 @@
+#include <ratekit/redis/url.hpp>
+
+#include "fuzz.hpp"
+
+using ratekit::redis::detail::UrlParser;
+
+void fuzz(std::string_view input) {
+  if (const auto url = UrlParser::parse(input)) {
+    expect(!url.value().endpoints.empty(), "a URL names a server");
+    for (const auto& [host, port] : url.value().endpoints) {
+      expect(!host.empty() && port >= 0 && port <= 65'535, "a server has a host and a port");
+      expect(host.find('\0') == std::string::npos, "a host is not cut short as a C string");
+    }
+  } else {
+    expectReadable(url.error());
+  }
+
+  std::string withPassword = "redis://:";
+  ratekit::detail::appendPercentEncoded(withPassword, input.substr(0, 1000), "@?");
+  const auto url = UrlParser::parse(withPassword + "@host");
+  expect(url && url.value().login.password == input.substr(0, 1000), "any password can be written");
+}
