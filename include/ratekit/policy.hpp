@@ -7,8 +7,8 @@
 
 #include <ratekit/algorithm/any_algorithm.hpp>
 #include <ratekit/bucket_options.hpp>
-#include <ratekit/detail/policy_text.hpp>
 #include <ratekit/parsed.hpp>
+#include <ratekit/policy/policy_text.hpp>
 #include <ratekit/rate.hpp>
 
 namespace ratekit {

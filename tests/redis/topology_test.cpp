@@ -133,3 +133,16 @@ TEST_CASE("a Sentinel failover is followed") {
   CHECK(eventually([&] { return (decision = limiter.decide("k")).reason != Reason::StoreDown; }));
   CHECK(decision.remaining == 2);
 }
+
+TEST_CASE("a server that has become a replica is dialled again, since its name may now lead elsewhere") {
+  RedisServer server;
+  redis::Client client{server.url()};
+  const redis::Limiter limiter{client, Policy::parse("5/h"), patient()};
+  REQUIRE(limiter.consume("k"));
+  const RedisServer promoted{"repl-diskless-sync-delay 0"};
+  server({"REPLICAOF", "127.0.0.1", promoted.port()});
+  REQUIRE(eventually([&] { return server({"INFO", "replication"}).text.find("link_status:up") != std::string::npos; }));
+  server({"CONFIG", "RESETSTAT"});
+  CHECK(limiter.decide("k").reason == Reason::StoreDown);
+  CHECK(server.statistic("total_connections_received:") > 0);
+}

@@ -40,9 +40,12 @@ inline void checkAnswers(int port) {
 inline void checkKeys(int port) {
   const auto status = [port](const std::string& options) { return curl(port, "/keys", options).status(); };
   CHECK(status("-H 'Authorization: Bearer a'") == 200);
-  CHECK(status("-H 'authorization: bearer  a' -H 'Authorization: Bearer b'") == 429);
+  CHECK(status("-H 'authorization: bearer  a'") == 429);
+  CHECK(status("-H 'Authorization: Bearer b'") == 200);
+  CHECK(status("-H 'Authorization: Bearer a' -H 'Authorization: Bearer b'") == 429);
   CHECK(status("-H 'X-Forwarded-For: 192.0.2.1, 203.0.113.7'") == 200);
-  CHECK(status("-H 'X-Forwarded-For: 192.0.2.2' -H 'Accept: x' -H 'x-forwarded-for: 203.0.113.7'") == 429);
+  CHECK(status("-H 'X-Forwarded-For: 192.0.2.2' -H 'Accept: x' -H 'x-forwarded-for: 203.0.113.7' -H 'X-Forwarded-For: "
+               "127.0.0.1'") == 429);
   const int oversized = status("-H 'X-Forwarded-For: " + std::string(65'536, '9') + ", 203.0.113.7'");
   CHECK((oversized == 0 || oversized >= 400));
 }

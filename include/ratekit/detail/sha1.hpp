@@ -6,8 +6,28 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace ratekit::detail {
+
+template <std::size_t i>
+constexpr void sha1Round(std::array<std::uint32_t, 5>& v, std::array<std::uint32_t, 16>& words) noexcept {
+  std::uint32_t& word = words[i % 16];
+  if (i >= 16) word = std::rotl(words[(i + 13) % 16] ^ words[(i + 8) % 16] ^ words[(i + 2) % 16] ^ word, 1);
+  const std::uint32_t mixed = i < 20   ? ((v[1] & v[2]) | (~v[1] & v[3])) + 0x5A827999
+                              : i < 40 ? (v[1] ^ v[2] ^ v[3]) + 0x6ED9EBA1
+                              : i < 60 ? ((v[1] & v[2]) | (v[1] & v[3]) | (v[2] & v[3])) + 0x8F1BBCDC
+                                       : (v[1] ^ v[2] ^ v[3]) + 0xCA62C1D6;
+  v = {std::rotl(v[0], 5) + mixed + v[4] + word, v[0], std::rotl(v[1], 30), v[2], v[3]};
+}
+
+template <std::size_t... i>
+constexpr void sha1Block(std::array<std::uint32_t, 5>& state, std::array<std::uint32_t, 16> words,
+                         std::index_sequence<i...> /*rounds*/) noexcept {
+  std::array<std::uint32_t, 5> v = state;
+  (sha1Round<i>(v, words), ...);
+  for (std::size_t j = 0; j < state.size(); ++j) state[j] += v[j];
+}
 
 /// SHA-1 (FIPS 180-4) in small hex digits. Redis names scripts by it, and neither hiredis nor the standard library has
 /// it.
@@ -23,17 +43,7 @@ inline std::string sha1(std::string_view text) {
       words[14] = static_cast<std::uint32_t>(std::uint64_t{text.size()} >> 29U);
       words[15] = static_cast<std::uint32_t>(std::uint64_t{text.size()} << 3U);
     }
-    std::array<std::uint32_t, 5> v = state;
-    const auto round = [&](std::size_t i, std::uint32_t mixed) {
-      std::uint32_t& word = words[i % 16];
-      if (i >= 16) word = std::rotl(words[(i - 3) % 16] ^ words[(i - 8) % 16] ^ words[(i - 14) % 16] ^ word, 1);
-      v = {std::rotl(v[0], 5) + mixed + v[4] + word, v[0], std::rotl(v[1], 30), v[2], v[3]};
-    };
-    for (std::size_t i = 0; i < 20; ++i) round(i, ((v[1] & v[2]) | (~v[1] & v[3])) + 0x5A827999);
-    for (std::size_t i = 20; i < 40; ++i) round(i, (v[1] ^ v[2] ^ v[3]) + 0x6ED9EBA1);
-    for (std::size_t i = 40; i < 60; ++i) round(i, ((v[1] & v[2]) | (v[1] & v[3]) | (v[2] & v[3])) + 0x8F1BBCDC);
-    for (std::size_t i = 60; i < 80; ++i) round(i, (v[1] ^ v[2] ^ v[3]) + 0xCA62C1D6);
-    for (std::size_t i = 0; i < state.size(); ++i) state[i] += v[i];
+    sha1Block(state, words, std::make_index_sequence<80>{});
   }
   std::string hex(40, '0');
   for (std::size_t i = 0; i < hex.size(); ++i) hex[i] = "0123456789abcdef"[state[i / 8] >> (28 - i % 8 * 4) & 15U];

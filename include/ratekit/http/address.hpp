@@ -39,9 +39,7 @@ class Address {
     return address;
   }
 
-  [[nodiscard]] bool isV4() const noexcept {
-    return std::memcmp(bytes_.data(), Address{}.bytes_.data(), v4Offset / 8) == 0;
-  }
+  [[nodiscard]] bool isV4() const noexcept { return sharesPrefix(Address{}, v4Offset); }
 
   /// All but the first `length` bits cleared.
   [[nodiscard]] Address prefix(int length) const noexcept {
@@ -51,6 +49,13 @@ class Address {
       length -= 8;
     }
     return masked;
+  }
+
+  /// Whether the first `length` bits are those of `other`.
+  [[nodiscard]] bool sharesPrefix(const Address& other, int length) const noexcept {
+    const auto whole = static_cast<std::size_t>(length / 8);
+    return std::memcmp(bytes_.data(), other.bytes_.data(), whole) == 0 &&
+           (length % 8 == 0 || (bytes_[whole] ^ other.bytes_[whole]) >> (8 - length % 8) == 0);
   }
 
   [[nodiscard]] std::string toString() const {

@@ -11,9 +11,11 @@
 
 namespace ratekit::http::detail {
 
+inline constexpr std::string_view forwardingHeader = "x-forwarded-for";
+
 /// A block of addresses.
 struct Network {
-  Address first;
+  Address member;
   int length;  // counted in IPv6 bits
 
   /// Reads "10.0.0.0/8", "2001:db8::/32" or one address.
@@ -29,10 +31,10 @@ struct Network {
       return parseError("the trusted proxy ", quote(text),
                         " is no address or block such as 10.0.0.0/8 or 2001:db8::/32");
     }
-    return Network{address->prefix(offset + bits), offset + bits};
+    return Network{*address, offset + bits};
   }
 
-  [[nodiscard]] bool contains(const Address& address) const noexcept { return address.prefix(length) == first; }
+  [[nodiscard]] bool contains(const Address& address) const noexcept { return address.sharesPrefix(member, length); }
 };
 
 /// Tells who sent a request.
@@ -61,7 +63,7 @@ class Clients {
   /// unreadable, the proxy that wrote it stands for the client.
   [[nodiscard]] Address forwardedFor(Address hop, std::span<const HeaderView> headers) const {
     for (std::size_t i = headers.size(); i-- > 0;) {
-      std::string_view list = equalsIgnoringCase(headers[i].name, "x-forwarded-for") ? headers[i].value : "";
+      std::string_view list = equalsIgnoringCase(headers[i].name, forwardingHeader) ? headers[i].value : "";
       while (!list.empty()) {
         const std::size_t start = list.rfind(',') + 1;  // 0 if there is none
         const std::string_view entry = trim(list.substr(start));

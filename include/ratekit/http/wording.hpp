@@ -1,5 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,35 +47,52 @@ inline void addGitHubHeaders(std::vector<Header>& headers, const Decision& decis
   if (reset != forever) addNumber(headers, "X-RateLimit-Reset", secondsUp(reset));
 }
 
-/// ";w=60" for a window, or for the time that a bucket takes to refill. Empty if that is no whole number of seconds.
-inline std::string windowParameter(const Policy& policy) {
+/// A number after its label, as in ";w=60". Both are left out if the number is negative.
+struct Labelled {
+  std::string_view label;
+  std::int64_t number;
+};
+
+inline void addFields(std::vector<Header>& headers, std::string_view name, std::string_view start,
+                      std::initializer_list<Labelled> fields) {
+  std::array<char, 96> text{};  // three short labels and numbers
+  char* end = text.data();
+  for (const auto& [label, number] : fields) {
+    if (number < 0) continue;
+    end = std::copy(label.begin(), label.end(), end);
+    end = std::to_chars(end, end + 15, least(number, maxCount - 1)).ptr;  // RFC 9651 allows 15 digits
+  }
+  Header& header = headers.emplace_back();
+  header.name = name;
+  header.value.append(start).append(text.data(), static_cast<std::size_t>(end - text.data()));
+}
+
+/// A window, or the time that a bucket takes to refill. -1 if that is no whole number of seconds.
+inline std::int64_t windowSeconds(const Policy& policy) {
   const Nanos window = divideUp(product(policy.capacity(), policy.rate().period().count()), policy.rate().count());
-  return window > 0 && window % second == 0 ? std::string{";w="}.append(std::to_string(window / second)) : "";
+  return window > 0 && window % second == 0 ? window / second : -1;
 }
 
 inline void addIetfHeaders(std::vector<Header>& headers, Dialect dialect, const Decision& decision,
-                           const std::string& name, const Policy& policy) {
-  const auto integer = [](Count n) { return std::to_string(least(n, maxCount - 1)); };  // RFC 9651 allows 15 digits
-  const std::string limit = integer(decision.limit);
-  const std::string remaining = integer(decision.remaining);
+                           std::string_view name, const Policy& policy) {
   // A client that is refused must not be told to wait longer here than by Retry-After.
   const auto wait = decision.allowed ? decision.resetAfter : decision.retryAfter;
-  const auto reset = [&](std::string label) {
-    return wait == never ? "" : label.append(std::to_string(secondsUp(wait.count())));
-  };
-
+  const std::int64_t reset = wait == never ? -1 : secondsUp(wait.count());
+  const bool named = dialect >= Dialect::IetfDraft10;
   if (dialect == Dialect::IetfDraft06) {
-    headers.push_back({"RateLimit-Limit", limit});
-    headers.push_back({"RateLimit-Remaining", remaining});
-    if (wait != never) headers.push_back({"RateLimit-Reset", reset("")});
+    addFields(headers, "RateLimit-Limit", "", {{"", decision.limit}});
+    addFields(headers, "RateLimit-Remaining", "", {{"", decision.remaining}});
+    if (reset >= 0) addNumber(headers, "RateLimit-Reset", reset);
   } else if (dialect == Dialect::IetfDraft07) {
-    headers.push_back({"RateLimit", "limit=" + limit + ", remaining=" + remaining + reset(", reset=")});
+    addFields(headers, "RateLimit", "",
+              {{"limit=", decision.limit}, {", remaining=", decision.remaining}, {", reset=", reset}});
+  } else if (dialect == Dialect::IetfDraft10) {
+    addFields(headers, "RateLimit", name, {{";r=", decision.remaining}, {";t=", reset}});
   } else {
-    const bool renamed = dialect == Dialect::IetfDraft12;
-    headers.push_back({"RateLimit", name + (renamed ? ";a=" : ";r=") + remaining + reset(renamed ? ";w=" : ";t=")});
+    addFields(headers, "RateLimit", name, {{";a=", decision.remaining}, {";w=", reset}});
   }
-  headers.push_back(
-      {"RateLimit-Policy", (dialect >= Dialect::IetfDraft10 ? name + ";q=" : "") + limit + windowParameter(policy)});
+  addFields(headers, "RateLimit-Policy", named ? name : "",
+            {{named ? ";q=" : "", decision.limit}, {";w=", windowSeconds(policy)}});
 }
 
 /// Makes a refusal of `verdict`, with a body after RFC 9457.

@@ -28,7 +28,7 @@ class Node {
         if (!dialed.connection) return Reply::failure(dialed.error);
         if (std::optional<Reply> answer = dialed.connection->call(bytes, deadline, commands)) {
           reply = std::move(*answer);
-          if (!reply.isError("READONLY")) break;
+          if (!isFromReplica(reply)) break;
         } else {
           reply = dialed.connection->failure("the server closed the connection");
         }
@@ -46,6 +46,11 @@ class Node {
   }
 
  private:
+  /// Before version 7, Redis puts an error from inside a script at the end of a general one.
+  static bool isFromReplica(const Reply& reply) noexcept {
+    return reply.isError("READONLY") || (reply.isError("ERR") && reply.text.find(": -READONLY ") != std::string::npos);
+  }
+
   [[nodiscard]] std::string name() const { return url_.endpoints.front().toString(); }
 
   /// Takes up the result of a dial that has ended.

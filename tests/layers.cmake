@@ -1,0 +1,39 @@
+# Fails if a header includes one from a layer above its own.
+
+cmake_minimum_required(VERSION 3.21)
+set(layers
+    "detail/|parsed|rate[.]|decision|limiter|threading|bucket_options"
+    "algorithm/|clock/|reservation"
+    "wait/"
+    "store/"
+    "token_bucket|leaky_bucket|fixed_window|sliding_"
+    "policy|keyed|group/|need|decide_all"
+    "ratekit[.]"
+    "redis"
+    "http/|asio")
+
+function(layer_of header result)
+  set(index 0)
+  foreach(layer IN LISTS layers)
+    if(header MATCHES "^ratekit/(${layer})")
+      set(${result} ${index} PARENT_SCOPE)
+      return()
+    endif()
+    math(EXPR index "${index} + 1")
+  endforeach()
+  message(FATAL_ERROR "${header} is in no layer")
+endfunction()
+
+set(include ${CMAKE_CURRENT_LIST_DIR}/../include)
+file(GLOB_RECURSE headers RELATIVE ${include} ${include}/*.hpp)
+foreach(header IN LISTS headers)
+  layer_of(${header} own)
+  file(STRINGS ${include}/${header} lines REGEX "^#include <ratekit/")
+  list(TRANSFORM lines REPLACE "#include <(.*)>.*" "\\1")
+  foreach(included IN LISTS lines)
+    layer_of(${included} other)
+    if(other GREATER own)
+      message(SEND_ERROR "${header} includes ${included}, which is above it")
+    endif()
+  endforeach()
+endforeach()
