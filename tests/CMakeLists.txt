@@ -44,7 +44,9 @@ ratekit_test(exact algorithm/known_faults_test.cpp algorithm/model_test.cpp algo
 ratekit_test(core THREADS clock/clock_test.cpp reservation_test.cpp store/limiter_test.cpp store/threads_test.cpp
              wait/wait_test.cpp)
 ratekit_test(keyed THREADS group/decide_all_test.cpp group/wait_all_test.cpp keyed/keyed_limiter_test.cpp policy_test.cpp)
-ratekit_test(memory keyed/population_test.cpp store/memory_test.cpp support/allocations.cpp)
+if(NOT WIN32)  # it has no aligned_alloc
+  ratekit_test(memory keyed/population_test.cpp store/memory_test.cpp support/allocations.cpp)
+endif()
 
 if(TARGET ratekit_redis_server)
   ratekit_test(redis THREADS redis/client_test.cpp redis/failure_test.cpp redis/limiter_test.cpp redis/topology_test.cpp
@@ -84,6 +86,8 @@ if(NOT MSVC)
            COMMAND ${CMAKE_COMMAND} -Dcompiler=${CMAKE_CXX_COMPILER} -Dinclude=${PROJECT_SOURCE_DIR}/include
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/platform/light_headers.cmake)
 endif()
+
+add_test(NAME layers COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_subdirectory(fuzz EXCLUDE_FROM_ALL)

@@ -129,3 +129,19 @@ TEMPLATE_TEST_CASE("requests at one instant are all counted", "[exact]", ALL_KIN
   auto limiter = TestType::make(3, 1s, ManualClock{});
   CHECK(admittedOf(5, limiter) == 3);
 }
+
+TEST_CASE("a charge that just fits under saturation keeps the fraction of a token", "[exact]") {
+  constexpr std::int64_t room = 1'000'000'000'000'000;
+  const std::int64_t beyond = GENERATE(0, 1);
+  TokenBucket bucket{1, perSecond(1), InitialTokens{0}, ManualClock{}};
+  bucket.clock().advance(250ms);
+  bucket.charge(room + beyond);
+  bucket.refund(room);
+  CHECK(bucket.peek().retryAfter == (beyond == 0 ? 750ms : 1s));
+}
+
+TEST_CASE("a bucket's recovery is the wait that it gives when exhausted", "[exact]") {
+  using Bucket = detail::BucketAlgorithm;
+  TokenBucket bucket{2, perSecond(3), InitialTokens{0}, ManualClock{}};
+  CHECK(Bucket::recovery(Bucket::tokenSettings(2, perSecond(3)), 2) == bucket.peek(2).retryAfter.count());
+}

@@ -71,6 +71,43 @@ TEST_CASE_METHOD(WithRedis, "a weighted first hit sets an expiry, and a zero rat
   CHECK(ttl() == -1);
 }
 
+TEST_CASE_METHOD(WithRedis, "the expiry follows a refund and a step back, and rounds up") {
+  const Policy policy = GENERATE(from_range(allPolicies("7/366d")));
+  const redis::Limiter limiter{client, policy, clock, patient()};
+  server({"CONFIG", "SET", "slowlog-log-slower-than", "0"});  // it shows the commands inside scripts too
+  const auto checkExpiry = [&](auto change) {
+    server({"SLOWLOG", "RESET"});
+    change();
+    std::string milliseconds;
+    for (const redis::Reply& entry : server({"SLOWLOG", "GET", "100"}).items) {
+      const std::vector<redis::Reply>& command = entry.items.at(3).items;
+      if (command[0].text == "SET" || command[0].text == "PEXPIRE") milliseconds = command.back().text;
+    }
+    const auto rest = std::chrono::ceil<std::chrono::milliseconds>(limiter.peek("k", 0).resetAfter);
+    CHECK(milliseconds == std::to_string(rest.count()));
+  };
+  checkExpiry([&] { limiter.consume("k", 5); });
+  clock.advance(2400h + 1us);
+  checkExpiry([&] { limiter.consume("k"); });
+  checkExpiry([&] { limiter.refund("k"); });
+  clock.advance(-240h);
+  checkExpiry([&] { limiter.charge("k"); });
+}
+
+TEST_CASE_METHOD(WithRedis, "a log stays exact when more than 2^53 has passed through it") {
+  const redis::Limiter log{client, Policy::slidingLog(1'000'000'000'000'000, 1us), clock, patient()};
+  for (int i = 0; i < 20; ++i, clock.advance(1us)) {
+    REQUIRE(log.consume("k", 999'999'999'999'999));
+    REQUIRE(log.available("k") == 1);
+  }
+}
+
+TEST_CASE_METHOD(WithRedis, "a bucket stores whole tokens as whole") {
+  const redis::Limiter bucket{client, Policy::parse("5/s"), clock, patient()};
+  REQUIRE(admittedOf(2, bucket, "k") == 2);
+  CHECK_THAT(server({"GET", onlyKey()}).text, mentions(",2,0,5,5]"));
+}
+
 TEST_CASE_METHOD(WithRedis, "stored format 1 is written and read as documented") {
   const std::map<std::string, std::vector<std::string>> stored{
       {"token-bucket", {"[1500000,-10000000000000000,2,7500000,5,5]"}},

@@ -34,3 +34,12 @@ TEST_CASE("a log's memory follows its entries, not its limit or n") {
   CHECK(afterOne <= 64);
   CHECK(afterBurst <= 1024);
 }
+
+TEST_CASE("a log holds one entry for all requests of one instant") {
+  SlidingLog log{10'000, 1s, ManualClock{}};
+  REQUIRE(log.consume());
+  const Allocations before = Allocations::soFar();
+  const int admitted = admittedOf(9'999, log);
+  const std::int64_t calls = Allocations::soFar().calls - before.calls;
+  CHECK((admitted == 9'999 && calls == 0));
+}
