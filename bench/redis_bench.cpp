@@ -59,12 +59,39 @@ void redisBenchmark(benchmark::State& state) {
   state.counters["items_per_second"] = std::stod(csv.substr(start + 3));
 }
 
+/// The slowest call while the server is frozen, and how long after its thaw the limiter is back.
+void outage(benchmark::State& state) {
+  using Clock = std::chrono::steady_clock;
+  using Millis = std::chrono::duration<double, std::milli>;
+  redis::Client client{server().url()};
+  const redis::Limiter limiter{client,
+                               Policy::parse(deepBucket),
+                               {.onFailure = redis::OnFailure::Open, .timeout = 50ms, .onError = [](const auto&) {}}};
+  const auto answers = [&] { return limiter.decide("k").reason != Reason::StoreDown; };
+  Millis slowest{};
+  for ([[maybe_unused]] auto _ : state) {
+    eventually(answers);
+    server().freeze();
+    for (const auto end = Clock::now() + 1s; Clock::now() < end;) {
+      const auto start = Clock::now();
+      answers();
+      slowest = std::max<Millis>(slowest, Clock::now() - start);
+    }
+    server().thaw();
+    const auto thawed = Clock::now();
+    eventually(answers);
+    state.counters["recovery_ms"] = Millis{Clock::now() - thawed}.count();
+  }
+  state.counters["slowest_ms"] = slowest.count();
+}
+
 const bool registered = [] {
   add("redis/incr", plainIncr)->Iterations(1);
   add("redis/token-bucket", callers, deepBucket)->Arg(1)->Arg(64)->Iterations(1);
   add("redis/fixed-window", callers, "fixed-window 1000000000/s")->Arg(1)->Iterations(1);
   add("redis/sliding-counter", callers, "sliding-counter 1000000000/s")->Arg(1)->Iterations(1);
   add("redis/sliding-log", callers, "sliding-log 1000000000/100ms")->Arg(1)->Iterations(1);
+  add("redis/outage", outage)->Iterations(1);
   add("redis/remembered", rememberedFlood)->Iterations(1);
   add("redis/redis-benchmark", redisBenchmark)->Args({64, 1})->Args({1, 64})->Iterations(1);
   return true;

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import json
 import pathlib
+import random
 import re
 import socket
 import subprocess
@@ -83,10 +84,12 @@ def drive(urls, seconds, halfway=lambda: None):
     return [Load(**{**report, "statuses": collections.Counter(report["statuses"])}) for report in reports]
 
 
-def middleware_overhead(program, rounds, seconds):
-    """Throughput with an in-memory limiter over that without the middleware, for each pair of alternating runs."""
-    def per_second(*flags):
-        with api_server(program, "--policy", "1000000000/s", *flags) as url:
-            output = subprocess.check_output(["wrk", "-t1", "-c8", f"-d{seconds}s", url], text=True)
-        return float(re.search(r"Requests/sec:\s*([\d.]+)", output)[1])
-    return [per_second() / per_second("--no-middleware") for _ in range(rounds)]
+def throughputs(program, variants, rounds):
+    """Requests per second of one server for each list of arguments, in rounds of a second each, in shuffled order."""
+    with contextlib.ExitStack() as stack:
+        urls = [stack.enter_context(api_server(program, *arguments)) for arguments in variants]
+        figures = {url: [] for url in urls}
+        for url in (url for _ in range(rounds) for url in random.sample(urls, len(urls))):
+            output = subprocess.check_output(["wrk", "-t1", "-c8", "-d1s", url], text=True)
+            figures[url].append(float(re.search(r"Requests/sec:\s*([\d.]+)", output)[1]))
+    return list(figures.values())

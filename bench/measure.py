@@ -1,0 +1,65 @@
+"""Takes the measurements that bench/report shows."""
+
+import collections
+import json
+import os
+import random
+import statistics
+import subprocess
+import tempfile
+import time
+
+from servers import ROOT
+
+
+def benchmarks(program, repetitions):
+    """{name: {field: median}}, with the repetitions of all benchmarks shuffled together."""
+    output = subprocess.check_output(
+        [program, "--benchmark_format=json", "--benchmark_min_time=0.05", f"--benchmark_repetitions={repetitions}",
+         "--benchmark_enable_random_interleaving=true"], stderr=subprocess.DEVNULL)
+    samples = collections.defaultdict(lambda: collections.defaultdict(list))
+    for run in json.loads(output)["benchmarks"]:
+        name = "/".join(part for part in run["name"].split("/") if part != "real_time" and ":" not in part)
+        for field, value in run.items():
+            if run["run_type"] == "iteration" and isinstance(value, (int, float)):
+                samples[name][field].append(value)
+    return {name: {field: statistics.median(values) for field, values in fields.items()}
+            for name, fields in samples.items()}
+
+
+def cost(*command, runs=5):
+    """The median seconds of a command, and its peak memory in MiB."""
+    seconds = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status != 0:
+            raise SystemExit(f"{command} failed")
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds), usage.ru_maxrss / 1024
+
+
+def compile_seconds(header):
+    return cost("c++", "-std=c++20", f"-I{ROOT}/include", "-fsyntax-only", "-include", header, "-xc++", os.devnull)[0]
+
+
+def replay(program):
+    """The costs of wc -w and of a replay on a million made-up lines, and of a replay on ten million."""
+    dice = random.Random(1)
+
+    def write_day(log, day):
+        for i in range(1_000_000):
+            second = min(i * 86_400 // 1_000_000 + dice.randrange(5), 86_399)
+            log.write(f"10.0.{dice.randrange(200)}.{dice.randrange(250)} - - [{day:02}/May/2025:{second // 3600:02}:"
+                      f'{second // 60 % 60:02}:{second % 60:02} +0000] "GET /items/{i % 5000}?page=2 HTTP/1.1" 200 512 '
+                      '"https://example.org/" "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"\n')
+        log.flush()
+
+    with tempfile.NamedTemporaryFile("w") as log:
+        command = program, "--policy", "sliding-log 20/min", log.name
+        write_day(log, 1)
+        figures = [cost("wc", "-w", log.name), cost(*command)]
+        for day in range(2, 11):
+            write_day(log, day)
+        return *figures, cost(*command, runs=1)
