@@ -20,12 +20,11 @@ struct FixedWindowAlgorithm : Window {
   }
 
   static constexpr Nanos untilUsed(const Settings& settings, const State& state, Time now, Count n) noexcept {
-    return used(settings, state, now) <= n ? 0 : left(settings, now);
+    return used(settings, state, now) <= n ? 0 : left(settings, state.time, now);
   }
 
-  static constexpr Nanos untilRestWith(const Settings& settings, const State& /*state*/, Time now,
-                                       Count /*n*/) noexcept {
-    return left(settings, now);
+  static constexpr Nanos untilRestWith(const Settings& settings, const State& state, Time now, Count /*n*/) noexcept {
+    return left(settings, state.time, now);
   }
 
   static constexpr Nanos recovery(const Settings& settings, Count /*n*/) noexcept { return settings.window; }

@@ -44,12 +44,14 @@ class Meter {
   [[nodiscard]] constexpr bool eased() const noexcept { return eased_; }
   [[nodiscard]] constexpr bool blocked() const noexcept { return now_ < blockedUntil_; }
   [[nodiscard]] constexpr Count limit() const noexcept { return A::limit(settings_); }
-  [[nodiscard]] constexpr Count used() const noexcept { return A::used(settings_, state_, now_); }
-  [[nodiscard]] constexpr Count available() const noexcept { return blocked() ? 0 : most(limit() - used(), 0); }
+  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Count used() const noexcept { return A::used(settings_, state_, now_); }
+  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Count available() const noexcept {
+    return blocked() ? 0 : most(limit() - used(), 0);
+  }
   [[nodiscard]] constexpr Nanos recovery(Count n) const noexcept { return A::recovery(settings_, n); }
 
   /// How long, by the clock, until the usage is at most `n` and no block holds.
-  [[nodiscard]] constexpr Nanos untilUsed(Count n) const noexcept {
+  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Nanos untilUsed(Count n) const noexcept {
     const Nanos wait = A::untilUsed(settings_, state_, now_, n);
     return byTheClock(blocked() ? most(wait, until(now_, blockedUntil_)) : wait);
   }

@@ -20,29 +20,29 @@ struct SlidingCounterAlgorithm : Window {
     }
   }
 
-  static constexpr Count used(const Settings& settings, const State& state, Time now) noexcept {
+  RATEKIT_DETAIL_INLINE static constexpr Count used(const Settings& settings, const State& state, Time now) noexcept {
     const State counts = at(settings, state, now);
-    return counts.current + divideUp(product(counts.previous, left(settings, now)), settings.window);
+    return counts.current + divideUp(product(counts.previous, left(settings, state.time, now)), settings.window);
   }
 
   static constexpr bool fits(const Settings& settings, const State& state, Time now, Count n) noexcept {
     const State counts = at(settings, state, now);
     const Count room = settings.limit - n - counts.current;
     if (room >= counts.previous) return true;
-    return room >= 0 && product(counts.previous, left(settings, now)) <= product(room, settings.window);
+    return room >= 0 && product(counts.previous, left(settings, state.time, now)) <= product(room, settings.window);
   }
 
-  static constexpr Nanos untilUsed(const Settings& settings, const State& state, Time now, Count n) noexcept {
+  RATEKIT_DETAIL_INLINE static constexpr Nanos untilUsed(const Settings& settings, const State& state, Time now,
+                                                         Count n) noexcept {
     const State counts = at(settings, state, now);
     // How long before the end of a window `count` has faded to `target`.
     const auto lead = [&](Count count, Count target) { return divide(product(target, settings.window), count).whole; };
-    if (counts.current > n) return left(settings, now) + settings.window - lead(counts.current, n);
-    return most(left(settings, now) - lead(counts.previous, n - counts.current), 0);
+    if (counts.current > n) return left(settings, state.time, now) + settings.window - lead(counts.current, n);
+    return most(left(settings, state.time, now) - lead(counts.previous, n - counts.current), 0);
   }
 
-  static constexpr Nanos untilRestWith(const Settings& settings, const State& /*state*/, Time now,
-                                       Count /*n*/) noexcept {
-    return left(settings, now) + settings.window;
+  static constexpr Nanos untilRestWith(const Settings& settings, const State& state, Time now, Count /*n*/) noexcept {
+    return left(settings, state.time, now) + settings.window;
   }
 
   static constexpr Nanos recovery(const Settings& settings, Count /*n*/) noexcept { return 2 * settings.window; }

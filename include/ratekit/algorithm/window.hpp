@@ -24,6 +24,13 @@ struct Window : WholeCounts {
     return offset < 0 ? -offset : settings.window - offset;
   }
 
+  /// `left(settings, now)`. Going by the last change, which is known early, keeps a division from waiting for the
+  /// clock.
+  static constexpr Nanos left(const Settings& settings, Time changed, Time now) noexcept {
+    const auto first = static_cast<std::uint64_t>(left(settings, changed));
+    return elapsed(changed, now) < first ? static_cast<Nanos>(first - elapsed(changed, now)) : left(settings, now);
+  }
+
   /// How many windows after that of `from` the one of `to` comes: 0, 1, or 2 for more.
   static constexpr int windowsBetween(const Settings& settings, Time from, Time to) noexcept {
     const auto first = static_cast<std::uint64_t>(left(settings, from));

@@ -29,24 +29,29 @@ constexpr void sha1Block(std::array<std::uint32_t, 5>& state, std::array<std::ui
   for (std::size_t j = 0; j < state.size(); ++j) state[j] += v[j];
 }
 
-/// SHA-1 (FIPS 180-4) in small hex digits. Redis names scripts by it, and neither hiredis nor the standard library has
-/// it.
-inline std::string sha1(std::string_view text) {
+/// SHA-1 (FIPS 180-4) in small hex digits, then `suffix`. Redis names scripts by it, and neither hiredis nor the
+/// standard library has it.
+inline std::string sha1(std::string_view text, std::string_view suffix = "") {
   std::array<std::uint32_t, 5> state{0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476, 0xC3D2E1F0};
   for (std::size_t start = 0; start < text.size() + 9; start += 64) {
+    std::array<char, 65> block{};
+    if (start <= text.size()) block[text.copy(block.data(), 64, start)] = '\x80';
+    const auto byte = [&block](std::size_t i) { return std::uint32_t{static_cast<unsigned char>(block[i])}; };
     std::array<std::uint32_t, 16> words{};
-    for (std::size_t i = start; i < start + 64 && i <= text.size(); ++i) {
-      const std::uint32_t byte = i < text.size() ? static_cast<unsigned char>(text[i]) : 0x80U;
-      words[i / 4 % 16] |= byte << (24 - i % 4 * 8);
-    }
+    for (std::size_t i = 0; i < 64; i += 4)
+      words[i / 4] = byte(i) << 24U | byte(i + 1) << 16U | byte(i + 2) << 8U | byte(i + 3);
     if (start + 64 >= text.size() + 9) {
       words[14] = static_cast<std::uint32_t>(std::uint64_t{text.size()} >> 29U);
       words[15] = static_cast<std::uint32_t>(std::uint64_t{text.size()} << 3U);
     }
     sha1Block(state, words, std::make_index_sequence<80>{});
   }
-  std::string hex(40, '0');
-  for (std::size_t i = 0; i < hex.size(); ++i) hex[i] = "0123456789abcdef"[state[i / 8] >> (28 - i % 8 * 4) & 15U];
+  std::string hex(40 + suffix.size(), '0');
+  char* digit = hex.data();
+  for (const std::uint32_t word : state) {
+    for (int shift = 28; shift >= 0; shift -= 4) *digit++ = "0123456789abcdef"[word >> shift & 15U];
+  }
+  suffix.copy(digit, suffix.size());
   return hex;
 }
 

@@ -14,9 +14,7 @@ using KeyGenerator = std::function<std::string(const Request&)>;
 
 namespace detail {
 /// Secrets are not kept in memory or in Redis. The mark keeps a digest apart from any address.
-inline std::string digestOf(std::string_view secret) {
-  return secret.empty() ? std::string{} : sha1(secret).append("#");
-}
+inline std::string digestOf(std::string_view secret) { return secret.empty() ? std::string{} : sha1(secret, "#"); }
 }  // namespace detail
 
 /// The client's address: the peer, or what trusted proxies say. IPv6 is grouped by prefix.
