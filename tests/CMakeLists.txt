@@ -95,6 +95,11 @@ endif()
 
 if(TARGET ratekit::redis AND TARGET ratekit::httplib AND TARGET ratekit::beast)
   set(all_components ratekit::redis ratekit::httplib ratekit::beast)
+  # tests/package/run and tests/platform/run build these. Here they are only made known to clang-tidy.
+  add_library(ratekit_outside OBJECT EXCLUDE_FROM_ALL package/consumer/main.cpp package/consumer/second_unit.cpp
+              package/consumer/components.cpp platform/bad_setting.cpp platform/windows_macros.cpp)
+  target_link_libraries(ratekit_outside PRIVATE ${all_components})
+  set_target_properties(ratekit_outside PROPERTIES UNITY_BUILD OFF)
   include(headers.cmake)
   include(manual.cmake)
 else()
