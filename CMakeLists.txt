@@ -5,6 +5,7 @@ option(RATEKIT_BUILD_TESTS "Build ratekit's tests" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_BUILD_BENCH "Build ratekit's benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_BUILD_EXAMPLES "Build ratekit's examples" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_INSTALL "Install ratekit with the project" ${PROJECT_IS_TOP_LEVEL})
+set(RATEKIT_COMPONENTS redis httplib asio beast CACHE STRING "The components whose dependencies are looked for")
 
 find_package(Threads QUIET)
 
@@ -15,7 +16,7 @@ target_include_directories(ratekit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_
 target_link_libraries(ratekit INTERFACE $<TARGET_NAME_IF_EXISTS:Threads::Threads>)
 
 include(cmake/components.cmake)
-foreach(component redis httplib asio beast)
+foreach(component IN LISTS RATEKIT_COMPONENTS)
   ratekit_find_component(${component} needs)
 endforeach()
 

@@ -44,7 +44,7 @@ inline void checkKeys(int port) {
   CHECK(status("-H 'Authorization: Bearer b'") == 200);
   CHECK(status("-H 'Authorization: Bearer a' -H 'Authorization: Bearer b'") == 429);
   CHECK(status("-H 'X-Forwarded-For: 192.0.2.1, 203.0.113.7'") == 200);
-  CHECK(status("-H 'X-Forwarded-For: 192.0.2.2' -H 'Accept: x' -H 'x-forwarded-for: 203.0.113.7' -H 'X-Forwarded-For: "
+  CHECK(status("-H 'X-Forwarded-For: 192.0.2.2' -H 'Referer: x' -H 'x-forwarded-for: 203.0.113.7' -H 'X-Forwarded-For: "
                "127.0.0.1'") == 429);
   const int oversized = status("-H 'X-Forwarded-For: " + std::string(65'536, '9') + ", 203.0.113.7'");
   CHECK((oversized == 0 || oversized >= 400));
