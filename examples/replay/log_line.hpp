@@ -75,8 +75,8 @@ inline std::optional<LogLine> parseLogLine(std::string_view line) {
   std::string_view fields = head.substr(0, bracket);
   std::string_view client = takeWord(fields);
   const std::string_view second = takeWord(fields);
-  if (second.size() > 1 && !text::Address::parse(client) && text::Address::parse(second))
-    client = second;                                   // after a virtual host
+  const bool hasVirtualHost = second.size() > 1 && !text::Address::parse(client) && text::Address::parse(second);
+  if (hasVirtualHost) client = second;
   if (client.ends_with(',')) client.remove_suffix(1);  // a list of proxies
 
   std::string_view request = line.substr(quote + 1);

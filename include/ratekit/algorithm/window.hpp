@@ -24,8 +24,7 @@ struct Window : WholeCounts {
     return offset < 0 ? -offset : settings.window - offset;
   }
 
-  /// `left(settings, now)`. Going by the last change, which is known early, keeps a division from waiting for the
-  /// clock.
+  /// `left(settings, now)`. The last change is known early, so a division by way of it need not wait for the clock.
   static constexpr Nanos left(const Settings& settings, Time changed, Time now) noexcept {
     const auto first = static_cast<std::uint64_t>(left(settings, changed));
     return elapsed(changed, now) < first ? static_cast<Nanos>(first - elapsed(changed, now)) : left(settings, now);

@@ -15,8 +15,7 @@ namespace ratekit::detail {
 /// One wait for several limits, in steps like `Wait`.
 ///
 /// It stands in the line of every limit, but holds one up only from the time at which others could still delay it
-/// there. So a large request is not starved, and a user who must wait an hour does not stall a shared limit for that
-/// hour.
+/// there. So a large request is not starved, and a user who must wait an hour does not stall a shared limit as long.
 class GroupWait {
  public:
   GroupWait(std::span<const Need> needs, WaitRequest request, Signal& signal) : group_{needs}, signal_{signal} {

@@ -86,8 +86,7 @@ class LimiterArg {
   LimiterArg(L limiter) : backend_{wrap(std::make_shared<L>(std::move(limiter)))} {}
   // NOLINTEND(google-explicit-constructor)
 
-  /// A bare policy gets a limiter of its own. Without a clock, windows that are aligned follow UTC, as they do in
-  /// Redis.
+  /// A bare policy gets a limiter of its own. Without a clock, aligned windows follow UTC, as they do in Redis.
   [[nodiscard]] std::shared_ptr<Backend> backend(const std::optional<AnyClock>& clock) const {
     if (backend_) return backend_;
     const auto algorithm = policy_.algorithm();

@@ -76,8 +76,7 @@ template <class Body, class Fields>
   return response;
 }
 
-/// The response to a refused request that may be read only in part. If so, `keep_alive()` is false: close the
-/// connection.
+/// The same for a request that may be read only in part. If so, `keep_alive()` is false: close the connection.
 template <class Body, class Allocator>
 [[nodiscard]] auto refusal(const Verdict& verdict, const boost::beast::http::request_parser<Body, Allocator>& parser) {
   auto response = refusal(verdict, parser.get());

@@ -44,8 +44,8 @@ class Middleware {
         options_.clock ? detail::toTime(options_.clock->now()) : detail::toTime(std::chrono::system_clock::now());
     detail::Outcome outcome = detail::takeAll(charges);
     Decision& decision = outcome.decision;
-    if (decision.delay == never)
-      decision = {false, Reason::Limited, decision.limit, 0, never, never};  // a queue that never drains
+    // A queue that never drains would hold the request for ever.
+    if (decision.delay == never) decision = {false, Reason::Limited, decision.limit, 0, never, never};
 
     const Prepared& rule = rules_[outcome.charge->rule];
     const Event event{request, rule.given.name, outcome.charge->key, decision};

@@ -24,8 +24,7 @@ namespace ratekit::redis::detail {
 /// One socket that many threads share, with no thread of its own. Commands are pipelined, and one of the waiting
 /// callers at a time reads and hands out the replies.
 ///
-/// hiredis encodes and parses, but the I/O is here: its own would raise SIGPIPE, and time each read, not the whole
-/// call.
+/// hiredis encodes and parses, but the I/O is here: its own would raise SIGPIPE, and time each read, not the call.
 class Connection {
  public:
   Connection(Context context, Endpoint endpoint) : context_{std::move(context)}, endpoint_{std::move(endpoint)} {}
@@ -152,8 +151,8 @@ class Connection {
   std::deque<std::shared_ptr<Caller>> callers_;  // one for each reply still to come; null where it is to be dropped
   std::string unsent_;
   bool reading_ = false;
-  bool slow_ =
-      false;  // on a near server, commands gather until the reader wakes; on a far one, that would cost a round trip
+  // On a near server, commands gather until the reader wakes; on a far one, that would cost a round trip.
+  bool slow_ = false;
   bool retired_ = false;
 };
 

@@ -10,8 +10,7 @@
 
 #include <ratekit/redis/connection.hpp>
 
-// Finding a server and logging in. All of this blocks, name lookup for as long as it likes, so it runs on a thread of
-// its own.
+// Finding a server and logging in. All of this blocks, name lookup without any limit, so it has its own thread.
 
 namespace ratekit::redis::detail {
 

@@ -8,8 +8,7 @@
 
 namespace ratekit::redis::detail {
 
-/// One wait on a limit in Redis, in steps like `Wait`. The waiters of this process form a line, and only the first
-/// asks.
+/// One wait on a limit in Redis, in steps like `Wait`. This process's waiters form a line, and only the first asks.
 class RedisWait {
  public:
   RedisWait(Limit limit, WaitRequest request, Signal& signal)

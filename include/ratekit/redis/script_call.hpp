@@ -53,8 +53,7 @@ inline const Script& scriptFor(AlgorithmKind kind) {
   }
 }
 
-/// "ratekit:1:NAME:ALGORITHM:PERIOD:". Braces are escaped here and in keys, so that no caller can choose a cluster
-/// slot.
+/// "ratekit:1:NAME:ALGORITHM:PERIOD:". Braces are escaped here and in keys, so no caller can pick a cluster slot.
 inline std::string keyPrefix(std::string_view name, const Policy& policy) {
   const Nanos period = policy.rate().period().count();
   if (period % 1000 != 0 && policy.algorithm() != AlgorithmKind::Unlimited) {

@@ -15,8 +15,7 @@
 //   untilRest(now)             after one of those two
 //   save(now, ttl)             after one of those two; ttl is in milliseconds, or nil for none
 //
-// Redis refuses a write for lack of memory only if it is a script's first, so nothing is deleted before something is
-// added.
+// Redis refuses a write for lack of memory only if it is a script's first, so scripts add before they delete.
 
 namespace ratekit::redis::detail {
 
