@@ -81,7 +81,7 @@ inline std::optional<LogLine> parseLogLine(std::string_view line) {
 
   std::string_view request = line.substr(quote + 1);
   const std::size_t end = request.find('"');
-  if (!time || second.empty() || end == std::string_view::npos) return std::nullopt;
+  if (!time || client.empty() || second.empty() || end == std::string_view::npos) return std::nullopt;
   request = request.substr(0, end);
   takeWord(request);
   const std::string_view target = takeWord(request);

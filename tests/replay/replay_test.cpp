@@ -67,3 +67,7 @@ TEST_CASE("a time that does not exist makes a line unreadable") {
                "17/May/9999:10:00:00 +0000", "17/May/2015:10:00:00", "17/May/2015:10:00:00 +0099", "");
   CHECK_FALSE(replay::parseLogLine("192.0.2.1 - - [" + time + "] \"GET / HTTP/1.1\" 200 1"));
 }
+
+TEST_CASE("a line that names no client is unreadable") {
+  CHECK_FALSE(replay::parseLogLine(", - - [17/May/2015:10:05:03 +0000] \"GET /\""));
+}
