@@ -12,11 +12,11 @@ import time
 from servers import ROOT
 
 
-def benchmarks(program, repetitions):
+def benchmarks(program, repetitions, pattern="."):
     """{name: {field: median}}, with the repetitions of all benchmarks shuffled together."""
     output = subprocess.check_output(
-        [program, "--benchmark_format=json", "--benchmark_min_time=0.05", f"--benchmark_repetitions={repetitions}",
-         "--benchmark_enable_random_interleaving=true"], stderr=subprocess.DEVNULL)
+        [program, "--benchmark_format=json", "--benchmark_min_time=0.02", f"--benchmark_repetitions={repetitions}",
+         "--benchmark_enable_random_interleaving=true", f"--benchmark_filter={pattern}"], stderr=subprocess.DEVNULL)
     samples = collections.defaultdict(lambda: collections.defaultdict(list))
     for run in json.loads(output)["benchmarks"]:
         name = "/".join(part for part in run["name"].split("/") if part != "real_time" and ":" not in part)

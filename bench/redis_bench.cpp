@@ -72,10 +72,13 @@ void outage(benchmark::State& state) {
   for ([[maybe_unused]] auto _ : state) {
     eventually(answers);
     server().freeze();
-    for (const auto end = Clock::now() + 1s; Clock::now() < end;) {
+    // The thaw comes at the worst moment: just after a probe has timed out.
+    for (int timeouts = 0; timeouts < 5;) {
       const auto start = Clock::now();
       answers();
-      slowest = std::max<Millis>(slowest, Clock::now() - start);
+      const Millis took = Clock::now() - start;
+      slowest = std::max(slowest, took);
+      timeouts += took >= 50ms ? 1 : 0;
     }
     server().thaw();
     const auto thawed = Clock::now();

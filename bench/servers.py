@@ -85,11 +85,11 @@ def drive(urls, seconds, halfway=lambda: None):
 
 
 def throughputs(program, variants, rounds):
-    """Requests per second of one server for each list of arguments, in rounds of a second each, in shuffled order."""
-    with contextlib.ExitStack() as stack:
-        urls = [stack.enter_context(api_server(program, *arguments)) for arguments in variants]
-        figures = {url: [] for url in urls}
-        for url in (url for _ in range(rounds) for url in random.sample(urls, len(urls))):
-            output = subprocess.check_output(["wrk", "-t1", "-c8", "-d1s", url], text=True)
-            figures[url].append(float(re.search(r"Requests/sec:\s*([\d.]+)", output)[1]))
-    return list(figures.values())
+    """Requests per second for each list of arguments, in shuffled rounds. Servers are fresh, since each has its luck."""
+    figures = [[] for _ in variants]
+    for _ in range(rounds):
+        for index in random.sample(range(len(variants)), len(variants)):
+            with api_server(program, *variants[index]) as url:
+                output = subprocess.check_output(["wrk", "-t1", "-c8", "-d1s", url], text=True)
+            figures[index].append(float(re.search(r"Requests/sec:\s*([\d.]+)", output)[1]))
+    return figures
