@@ -99,7 +99,7 @@ if(TARGET ratekit::redis AND TARGET ratekit::httplib AND TARGET ratekit::beast)
   add_library(ratekit_outside OBJECT EXCLUDE_FROM_ALL package/consumer/main.cpp package/consumer/second_unit.cpp
               package/consumer/components.cpp platform/bad_setting.cpp platform/windows_macros.cpp)
   target_link_libraries(ratekit_outside PRIVATE ${all_components})
-  set_target_properties(ratekit_outside PROPERTIES UNITY_BUILD OFF)
+  set_target_properties(ratekit_outside PROPERTIES UNITY_BUILD_BATCH_SIZE 1)
   include(headers.cmake)
   include(manual.cmake)
 else()
