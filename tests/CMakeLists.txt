@@ -17,14 +17,15 @@ if(NOT MSVC)
   set(unoptimised -O0)  # test code takes far longer to optimise than to run
 endif()
 
-# ratekit_test(<name> <source>... [THREADS] [LINK <library>...])
+# ratekit_test(<name> <source or glob>... [THREADS] [LINK <library>...])
 # Each has the label "unit", and with THREADS also "threads". The target ratekit_<label>_tests builds those of a label.
 add_custom_target(ratekit_unit_tests)
 add_custom_target(ratekit_threads_tests)
 function(ratekit_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg THREADS "" LINK)
   set(target ratekit_${name}_test)
-  ratekit_program(${target} ${arg_UNPARSED_ARGUMENTS} LINK ${catch_main} ${arg_LINK})
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_UNPARSED_ARGUMENTS})
+  ratekit_program(${target} ${sources} LINK ${catch_main} ${arg_LINK})
   target_include_directories(${target} PRIVATE .)
   target_compile_definitions(${target} PRIVATE RATEKIT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
   target_compile_options(${target} PRIVATE ${unoptimised})
@@ -40,25 +41,24 @@ function(ratekit_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 LABELS "${labels}")
 endfunction()
 
-ratekit_test(exact algorithm/known_faults_test.cpp algorithm/model_test.cpp algorithm/recorded_test.cpp rate_test.cpp)
-ratekit_test(core THREADS clock/clock_test.cpp reservation_test.cpp store/limiter_test.cpp store/threads_test.cpp
+ratekit_test(exact algorithm/known_faults_test.cpp algorithm/model_test.cpp algorithm/recorded_test.cpp vocabulary/rate_test.cpp)
+ratekit_test(core THREADS clock/clock_test.cpp front/reservation_test.cpp front/limiter_test.cpp store/memory/threads_test.cpp
              wait/wait_test.cpp)
-ratekit_test(keyed THREADS group/decide_all_test.cpp group/wait_all_test.cpp keyed/keyed_limiter_test.cpp policy_test.cpp)
+ratekit_test(keyed THREADS front/decide_all_test.cpp wait/wait_all_test.cpp front/keyed_limiter_test.cpp vocabulary/policy_test.cpp)
 if(NOT WIN32)  # it has no aligned_alloc
-  ratekit_test(memory keyed/population_test.cpp store/memory_test.cpp support/allocations.cpp)
+  ratekit_test(memory store/memory/key_table_test.cpp store/memory/allocation_test.cpp support/allocations.cpp)
 endif()
 
 if(TARGET ratekit_redis_server)
-  ratekit_test(redis THREADS redis/client_test.cpp redis/failure_test.cpp redis/limiter_test.cpp redis/topology_test.cpp
-               redis/twin_test.cpp LINK ratekit_redis_server)
+  ratekit_test(redis THREADS store/redis/*.cpp LINK ratekit_redis_server)
+  ratekit_test(redis_client THREADS store/redis/client/*.cpp LINK ratekit_redis_server)
 else()
   ratekit_skip("the Redis tests" "hiredis or redis-server")
 endif()
 
 find_program(RATEKIT_CURL curl)
 if(TARGET ratekit_api_server AND TARGET ratekit_redis_server AND RATEKIT_CURL)
-  ratekit_test(http THREADS http/api_server_test.cpp http/clients_test.cpp http/httplib_test.cpp http/middleware_test.cpp
-               LINK ratekit::httplib ratekit_redis_server)
+  ratekit_test(http THREADS front/http/*.cpp LINK ratekit::httplib ratekit_redis_server)
   target_compile_definitions(ratekit_http_test PRIVATE RATEKIT_API_SERVER="$<TARGET_FILE:ratekit_api_server>")
   add_dependencies(ratekit_http_test ratekit_api_server)
 else()
@@ -66,7 +66,7 @@ else()
 endif()
 
 if(UNIX AND TARGET ratekit::beast AND RATEKIT_CURL)
-  ratekit_test(asio THREADS asio_test.cpp http/beast_test.cpp LINK ratekit::beast)
+  ratekit_test(asio THREADS wait/asio_test.cpp front/http/beast/*.cpp LINK ratekit::beast)
 else()
   ratekit_skip("the Asio and Beast tests" "Boost 1.77 or curl")
 endif()

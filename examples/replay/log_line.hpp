@@ -5,8 +5,8 @@
 #include <optional>
 #include <string_view>
 
-#include <ratekit/detail/text.hpp>
-#include <ratekit/http/address.hpp>
+#include <ratekit/detail/front/http/address.hpp>
+#include <ratekit/detail/vocabulary/text.hpp>
 
 namespace replay {
 

@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include <ratekit/detail/rate_text.hpp>
+#include <ratekit/detail/vocabulary/rate_text.hpp>
 
 #include "log_line.hpp"
 #include "progress.hpp"

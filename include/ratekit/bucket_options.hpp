@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include <ratekit/detail/units.hpp>
+#include <ratekit/detail/vocabulary/units.hpp>
 
 namespace ratekit {
 

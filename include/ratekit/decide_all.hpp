@@ -4,8 +4,8 @@
 #include <concepts>
 #include <span>
 
-#include <ratekit/group/group.hpp>
-#include <ratekit/group/group_wait.hpp>
+#include <ratekit/detail/front/group.hpp>
+#include <ratekit/detail/front/group_wait.hpp>
 #include <ratekit/need.hpp>
 
 namespace ratekit {

@@ -5,7 +5,7 @@
 #include <iosfwd>
 #include <string_view>
 
-#include <ratekit/detail/units.hpp>
+#include <ratekit/detail/vocabulary/units.hpp>
 
 namespace ratekit {
 

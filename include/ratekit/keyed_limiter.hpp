@@ -7,10 +7,10 @@
 #include <string>
 #include <utility>
 
-#include <ratekit/keyed/keyed_store.hpp>
+#include <ratekit/detail/front/basic_limiter.hpp>
+#include <ratekit/detail/front/keyed_verbs.hpp>
+#include <ratekit/detail/store/memory/keyed_store.hpp>
 #include <ratekit/policy.hpp>
-#include <ratekit/store/basic_limiter.hpp>
-#include <ratekit/wait/keyed_waits.hpp>
 
 namespace ratekit {
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include <ratekit/bucket_options.hpp>
-#include <ratekit/store/basic_bucket.hpp>
+#include <ratekit/detail/front/basic_bucket.hpp>
 
 namespace ratekit {
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <utility>
 
-#include <ratekit/detail/limiter_access.hpp>
-#include <ratekit/group/claim.hpp>
+#include <ratekit/detail/front/claim.hpp>
+#include <ratekit/detail/front/limiter_access.hpp>
 #include <ratekit/keyed_limiter.hpp>
 
 namespace ratekit {

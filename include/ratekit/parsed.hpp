@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include <ratekit/detail/fail.hpp>
+#include <ratekit/detail/vocabulary/fail.hpp>
 
 namespace ratekit {
 

@@ -5,10 +5,10 @@
 #include <string>
 #include <string_view>
 
-#include <ratekit/algorithm/any_algorithm.hpp>
 #include <ratekit/bucket_options.hpp>
+#include <ratekit/detail/algorithm/any_algorithm.hpp>
+#include <ratekit/detail/algorithm/policy_text.hpp>
 #include <ratekit/parsed.hpp>
-#include <ratekit/policy/policy_text.hpp>
 #include <ratekit/rate.hpp>
 
 namespace ratekit {

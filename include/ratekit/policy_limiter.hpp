@@ -3,8 +3,8 @@
 #include <chrono>
 #include <utility>
 
+#include <ratekit/detail/front/basic_limiter.hpp>
 #include <ratekit/policy.hpp>
-#include <ratekit/store/basic_limiter.hpp>
 
 namespace ratekit {
 

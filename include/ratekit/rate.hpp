@@ -10,10 +10,10 @@
 #include <string>
 #include <string_view>
 
-#include <ratekit/detail/fail.hpp>
-#include <ratekit/detail/rate_text.hpp>
-#include <ratekit/detail/simplest_fraction.hpp>
-#include <ratekit/detail/wide.hpp>
+#include <ratekit/detail/vocabulary/fail.hpp>
+#include <ratekit/detail/vocabulary/rate_text.hpp>
+#include <ratekit/detail/vocabulary/simplest_fraction.hpp>
+#include <ratekit/detail/vocabulary/wide.hpp>
 #include <ratekit/parsed.hpp>
 
 namespace ratekit {

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <utility>
 
-#include <ratekit/algorithm/algorithm.hpp>
 #include <ratekit/decision.hpp>
+#include <ratekit/detail/algorithm/algorithm.hpp>
 
 namespace ratekit {
 

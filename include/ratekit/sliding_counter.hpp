@@ -3,8 +3,8 @@
 #include <chrono>
 #include <utility>
 
-#include <ratekit/algorithm/sliding_counter.hpp>
-#include <ratekit/store/basic_window.hpp>
+#include <ratekit/detail/algorithm/sliding_counter.hpp>
+#include <ratekit/detail/front/basic_window.hpp>
 
 namespace ratekit {
 

@@ -7,7 +7,7 @@
 #include <iostream>
 #include <string_view>
 
-#include <ratekit/detail/text.hpp>
+#include <ratekit/detail/vocabulary/text.hpp>
 
 /// Each target defines this, and calls `expect` on what must hold for any input.
 void fuzz(std::string_view input);

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include <ratekit/http/clients.hpp>
-#include <ratekit/http/route.hpp>
+#include <ratekit/detail/front/http/clients.hpp>
+#include <ratekit/detail/front/http/route.hpp>
 
 #include "fuzz.hpp"
 

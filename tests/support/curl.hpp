@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include <ratekit/detail/text.hpp>
+#include <ratekit/detail/vocabulary/text.hpp>
 
 #include "process.hpp"
 

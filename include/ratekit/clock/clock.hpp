@@ -5,8 +5,8 @@
 #include <type_traits>
 #include <utility>
 
-#include <ratekit/detail/config.hpp>
-#include <ratekit/detail/units.hpp>
+#include <ratekit/detail/vocabulary/config.hpp>
+#include <ratekit/detail/vocabulary/units.hpp>
 
 namespace ratekit {
 

@@ -5,10 +5,10 @@
 #include <memory>
 
 #include <ratekit/clock/clock.hpp>
-#include <ratekit/detail/fail.hpp>
+#include <ratekit/detail/vocabulary/fail.hpp>
 
 #ifndef RATEKIT_NO_THREADS
-#include <ratekit/clock/timeline.hpp>
+#include <ratekit/detail/clock/timeline.hpp>
 #endif
 
 namespace ratekit {

@@ -7,7 +7,7 @@
 
 #include <ratekit/clock/clock.hpp>
 #include <ratekit/clock/manual_clock.hpp>
-#include <ratekit/clock/signal.hpp>
+#include <ratekit/detail/clock/signal.hpp>
 
 namespace ratekit {
 

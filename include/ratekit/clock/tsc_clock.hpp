@@ -8,7 +8,7 @@
 #include <thread>
 
 #include <ratekit/clock/clock.hpp>
-#include <ratekit/detail/wide.hpp>
+#include <ratekit/detail/vocabulary/wide.hpp>
 
 #if defined(_M_X64) && defined(_MSC_VER)
 #include <intrin.h>

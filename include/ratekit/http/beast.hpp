@@ -15,24 +15,10 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
+#include <ratekit/detail/front/http/beast_request.hpp>
 #include <ratekit/http/middleware.hpp>
 
 namespace ratekit::http {
-
-namespace detail {
-
-/// Returns `use(request)`.
-template <class Fields, class Socket, class Use>
-Verdict withRequest(const boost::beast::http::request_header<Fields>& header, const Socket& socket, Use use) {
-  const auto view = [](boost::beast::string_view text) { return std::string_view{text.data(), text.size()}; };
-  std::vector<HeaderView> headers;
-  for (const auto& field : header) headers.push_back({view(field.name_string()), view(field.value())});
-  boost::system::error_code gone;
-  const std::string peer = socket.remote_endpoint(gone).address().to_string();
-  return use(Request{view(header.method_string()), pathOfTarget(view(header.target())), peer, headers});
-}
-
-}  // namespace detail
 
 /// The verdict on a request that came over the TCP `socket`. It needs only the header. Blocks through any delay.
 template <class Fields, class Socket>

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include <ratekit/detail/sha1.hpp>
-#include <ratekit/http/route.hpp>
+#include <ratekit/detail/front/http/route.hpp>
+#include <ratekit/detail/vocabulary/sha1.hpp>
 
 namespace ratekit::http {
 

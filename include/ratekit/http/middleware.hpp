@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include <ratekit/http/charges.hpp>
-#include <ratekit/http/clients.hpp>
+#include <ratekit/detail/front/http/charges.hpp>
+#include <ratekit/detail/front/http/clients.hpp>
+#include <ratekit/detail/front/http/headers.hpp>
 #include <ratekit/http/rule.hpp>
-#include <ratekit/http/wording.hpp>
 #include <ratekit/ratekit.hpp>
 
 namespace ratekit::http {
@@ -99,7 +99,8 @@ class Middleware {
     if (options_.headers == Dialect::None) return;
     headers.reserve(5);
     if (options_.headers == Dialect::GitHub) return detail::addGitHubHeaders(headers, event.decision, wallClock);
-    detail::addIetfHeaders(headers, options_.headers, event.decision, rule.quotedName, rule.backend->policy(event.key));
+    detail::addIetfHeaders(headers, options_.headers, event.decision, rule.quotedName, rule.backend->policy(event.key),
+                           event.decision.resetAfter.count());
   }
 
   Options options_;

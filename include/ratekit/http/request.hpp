@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include <ratekit/detail/text.hpp>
+#include <ratekit/detail/vocabulary/text.hpp>
 
 namespace ratekit::http {
 

@@ -11,8 +11,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include <ratekit/detail/wide.hpp>
-#include <ratekit/keyed/small_string.hpp>
+#include <ratekit/detail/store/memory/small_string.hpp>
+#include <ratekit/detail/vocabulary/wide.hpp>
 
 namespace ratekit {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include <ratekit/redis/slot_map.hpp>
+#include <ratekit/detail/store/redis/client/slot_map.hpp>
 #include <ratekit/redis/transport.hpp>
 #include <ratekit/token_bucket.hpp>
 

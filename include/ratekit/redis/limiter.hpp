@@ -7,9 +7,9 @@
 #include <string_view>
 #include <utility>
 
-#include <ratekit/redis/limit.hpp>
-#include <ratekit/redis/redis_wait.hpp>
-#include <ratekit/wait/keyed_waits.hpp>
+#include <ratekit/detail/front/keyed_verbs.hpp>
+#include <ratekit/detail/store/redis/limit.hpp>
+#include <ratekit/detail/store/redis/redis_wait.hpp>
 
 namespace ratekit::redis {
 

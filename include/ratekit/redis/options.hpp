@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include <ratekit/detail/units.hpp>
+#include <ratekit/detail/vocabulary/units.hpp>
 
 namespace ratekit::redis {
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,8 +28,14 @@ struct Reply {
   std::int64_t integer = 0;
   std::string text{};
   std::vector<Reply> items{};
+  bool mayHaveRun = true;  ///< of a `Failure`: false if the command is known not to have been sent
 
+  /// No answer came, and the command may have run.
   static Reply failure(std::string cause) { return {.type = Type::Failure, .text = std::move(cause)}; }
+  /// The command was not sent.
+  static Reply unsent(std::string cause) {
+    return {.type = Type::Failure, .text = std::move(cause), .mayHaveRun = false};
+  }
 
   /// Whether this is the error whose first word is `code`.
   [[nodiscard]] bool isError(std::string_view code) const noexcept {
@@ -46,6 +54,10 @@ class Transport {
 
   /// True if it stops waiting on a failing server by itself. Otherwise each limiter does that for it.
   [[nodiscard]] virtual bool failsFast() const noexcept { return false; }
+
+  /// Keys of one partition may go in one command, so that their limits are decided atomically. A key that has none
+  /// goes alone.
+  [[nodiscard]] virtual std::optional<std::size_t> partitionOf(std::string_view /*key*/) const { return std::nullopt; }
 };
 
 }  // namespace ratekit::redis

@@ -1,0 +1,182 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+#include <ratekit/decision.hpp>
+#include <ratekit/detail/algorithm/algorithm.hpp>
+#include <ratekit/detail/vocabulary/config.hpp>
+
+namespace ratekit::detail {
+
+/// When a waiter gets its turn, if nothing else changes.
+struct Plan {
+  Time due;      // the first nanosecond at which it fits
+  Time takeAt;   // the time at which to take it, so that it counts from the exact moment
+  Time release;  // the end of a leaky bucket's delay
+};
+
+/// Every verb, written once for every algorithm and store: a view of one limit at one instant.
+/// A store makes a meter, lets a verb use it, and keeps the state if `changed()`.
+template <Algorithm A>
+class Meter {
+ public:
+  using Settings = typename A::Settings;
+  using State = typename A::State;
+
+  /// Bookings made under another `epoch` can no longer be cancelled.
+  constexpr Meter(const Settings& settings, State& state, Time& blockedUntil, Time clock,
+                  std::uint64_t epoch = 0) noexcept
+      : settings_{settings}, state_{state}, blockedUntil_{blockedUntil}, epoch_{epoch} {
+    setClock(clock);
+  }
+
+  /// The limit's time never runs backwards: it stands at the last change until the clock catches up.
+  constexpr void setClock(Time clock) noexcept {
+    clock_ = clock;
+    now_ = most(clock, state_.time);
+  }
+
+  [[nodiscard]] constexpr Time clock() const noexcept { return clock_; }
+  [[nodiscard]] constexpr Time now() const noexcept { return now_; }
+  [[nodiscard]] constexpr bool changed() const noexcept { return changed_; }
+  /// Whether the change may have brought rest, or a waiter's turn, nearer.
+  [[nodiscard]] constexpr bool eased() const noexcept { return eased_; }
+  [[nodiscard]] constexpr bool blocked() const noexcept { return now_ < blockedUntil_; }
+  [[nodiscard]] constexpr Count limit() const noexcept { return A::limit(settings_); }
+  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Count used() const noexcept { return A::used(settings_, state_, now_); }
+  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Count available() const noexcept {
+    return blocked() ? 0 : most(limit() - used(), 0);
+  }
+  [[nodiscard]] constexpr Nanos recovery(Count n) const noexcept { return A::recovery(settings_, n); }
+
+  /// How long, by the clock, until the usage is at most `n` and no block holds.
+  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Nanos untilUsed(Count n) const noexcept {
+    const Nanos wait = A::untilUsed(settings_, state_, now_, n);
+    return byTheClock(blocked() ? most(wait, until(now_, blockedUntil_)) : wait);
+  }
+
+  RATEKIT_DETAIL_INLINE constexpr bool consume(Count n) {
+    if (n <= 0 || !admits(n)) return n == 0;
+    take(n, now_);
+    return true;
+  }
+
+  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Decision peek(Count n) const noexcept {
+    return n > 0 && admits(n) ? admission(n) : unchanged(n);
+  }
+
+  RATEKIT_DETAIL_INLINE constexpr Decision decide(Count n) {
+    if (n <= 0 || !admits(n)) return unchanged(n);
+    Decision decision = admission(n);
+    take(n, now_);
+    return decision;
+  }
+
+  constexpr Count consumeUpTo(Count n) {
+    const Count taken = most(least(n, available()), 0);
+    if (taken > 0) take(taken, now_);
+    return taken;
+  }
+
+  constexpr void charge(Count n) {
+    if (n == 0 || limit() == unlimited) return;
+    take(least(n, most(headroom(), 0)), now_, n > headroom());
+  }
+
+  constexpr void refund(Count n, Time takenAt) {
+    if (n == 0) return;
+    A::giveBack(settings_, state_, now_, n, least(takenAt, now_));
+    changed_ = eased_ = true;
+  }
+
+  constexpr void blockFor(Nanos span) {
+    if (span <= 0 || limit() == unlimited) return;
+    take(0, now_);
+    blockedUntil_ = most(blockedUntil_, after(now_, span));
+  }
+
+  constexpr void reset() {
+    state_ = State{now_};
+    blockedUntil_ = longAgo;
+    changed_ = eased_ = true;
+  }
+
+  /// Prepares the state for other settings, which the store then puts in place.
+  constexpr void convert(const Settings& to) {
+    A::convert(settings_, to, state_, now_);
+    if (A::limit(to) == unlimited) blockedUntil_ = longAgo;
+    changed_ = eased_ = true;
+  }
+
+  /// For a request of 0 < n <= limit that has waited since `from`.
+  [[nodiscard]] constexpr Plan plan(Count n, Time from) const noexcept {
+    const Time start = most(most(least(from, now_), state_.time), blockedUntil_);
+    const Nanos wait = A::untilUsed(settings_, state_, start, limit() - n);
+    const Time due = after(start, wait);
+    if (due == forever) return {forever, forever, forever};
+    // A bucket makes room part-way through a nanosecond. Taking just before, into debt, loses none of that fraction.
+    const Time takeAt = wait > 0 && A::isContinuous(settings_) ? due - 1 : due;
+    return {due, takeAt, most(due, after(takeAt, A::delay(settings_, state_, takeAt)))};
+  }
+
+  /// Takes `n` at a time between the last change and now, whether it fits or not.
+  constexpr Booking book(Count n, Time time) {
+    take(n, time);
+    return {n, A::mark(settings_, state_), time, epoch_};
+  }
+
+  constexpr void cancel(const Booking& booking) {
+    if (booking.n == 0 || booking.epoch != epoch_) return;
+    if (!A::isContinuous(settings_)) return refund(booking.n, booking.time);
+    A::unbook(settings_, state_, now_, booking);
+    changed_ = eased_ = true;
+  }
+
+  /// How much more can be taken before the usage saturates.
+  [[nodiscard]] constexpr Count headroom() const noexcept { return limit() + maxCount - used(); }
+
+ private:
+  using Span = std::chrono::nanoseconds;
+
+  [[nodiscard]] constexpr bool admits(Count n) const noexcept {
+    return n <= limit() && !blocked() && A::fits(settings_, state_, now_, n);
+  }
+
+  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Decision admission(Count n) const noexcept {
+    const Count remaining = limit() == unlimited ? unlimited : limit() - used() - n;
+    const Span resetAfter{byTheClock(A::untilRestWith(settings_, state_, now_, n))};
+    return {true, Reason::Ok, limit(), remaining, {}, resetAfter, Span{A::delay(settings_, state_, now_)}};
+  }
+
+  /// The answer to a request that takes nothing.
+  [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Decision unchanged(Count n) const noexcept {
+    const Span resetAfter{untilUsed(0)};
+    if (n > 0 && n <= limit()) [[likely]] {
+      return {false, Reason::Limited, limit(), n == 1 ? 0 : available(), Span{untilUsed(limit() - n)}, resetAfter};
+    }
+    if (n == 0) return {true, Reason::Ok, limit(), available(), {}, resetAfter};
+    return {false, n < 0 ? Reason::Invalid : Reason::TooLarge, limit(), available(), never, resetAfter};
+  }
+
+  [[nodiscard]] constexpr Nanos byTheClock(Nanos wait) const noexcept {
+    return clock_ == now_ || wait == 0 ? wait : after(until(clock_, now_), wait);
+  }
+
+  constexpr void take(Count n, Time time, bool saturates = false) {
+    A::take(settings_, state_, time, n);
+    if (saturates) A::roundUp(settings_, state_);
+    changed_ = true;
+  }
+
+  const Settings& settings_;
+  State& state_;
+  Time& blockedUntil_;
+  std::uint64_t epoch_;
+  Time clock_ = 0;
+  Time now_ = 0;
+  bool changed_ = false;
+  bool eased_ = false;
+};
+
+}  // namespace ratekit::detail

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <ratekit/detail/algorithm/any_algorithm.hpp>
+#include <ratekit/detail/vocabulary/rate_text.hpp>
+
+namespace ratekit::detail {
+
+/// In the order of `AlgorithmKind`.
+inline constexpr std::array<std::string_view, 6> algorithmNames{"token-bucket", "leaky-bucket",    "fixed-window",
+                                                                "sliding-log",  "sliding-counter", "unlimited"};
+
+constexpr std::string_view nameOf(AlgorithmKind kind) noexcept {
+  return algorithmNames[static_cast<std::size_t>(kind)];
+}
+
+/// "sliding-log", "Sliding Log" and "sliding_log" are one name.
+inline bool isSameName(std::string_view typed, std::string_view name) {
+  const auto bare = [](std::string_view text) {
+    std::string letters{text};
+    std::erase_if(letters, [](char c) { return c == '-' || c == '_' || isSpace(c); });
+    return letters;
+  };
+  return equalsIgnoringCase(bare(typed), bare(name));
+}
+
+inline Parsed<AlgorithmKind> parseAlgorithm(std::string_view name) {
+  if (name.empty()) return AlgorithmKind::TokenBucket;
+  for (std::size_t i = 0; i < algorithmNames.size(); ++i) {
+    if (isSameName(name, algorithmNames[i])) return static_cast<AlgorithmKind>(i);
+  }
+  return parseError("unknown algorithm ", quote(name),
+                    "; expected token-bucket, fixed-window, sliding-log, sliding-counter or leaky-bucket");
+}
+
+/// Removes and returns what precedes the next "name=", less the comma that some put between the two.
+inline std::string_view takeUntilOption(std::string_view& text) noexcept {
+  std::size_t end = text.find('=');
+  if (end != std::string_view::npos) {
+    while (end > 0 && isSpace(text[end - 1])) --end;
+    while (end > 0 && !isSpace(text[end - 1]) && text[end - 1] != ',') --end;
+  }
+  std::string_view taken = text.substr(0, end);
+  text.remove_prefix(taken.size());
+  taken = trim(taken);
+  if (!text.empty() && taken.ends_with(',')) taken.remove_suffix(1);
+  return trim(taken);
+}
+
+struct PolicyOptions {
+  std::optional<Count> capacity;
+  std::optional<Count> delayAfter;
+};
+
+inline Parsed<PolicyOptions> parseOptions(AlgorithmKind kind, std::string_view text) {
+  const bool leaky = kind == AlgorithmKind::LeakyBucket;
+  const bool bucket = leaky || kind == AlgorithmKind::TokenBucket;
+  PolicyOptions options;
+  while (!text.empty()) {
+    const std::string_view name = trim(takeUntil(text, '='));
+    const std::string_view value = takeUntilOption(text);
+    const bool isCapacity = bucket && isSameName(name, "capacity");
+    if (!isCapacity && !(leaky && isSameName(name, "delay-after"))) {
+      return parseError("unknown option ", quote(name), " for ", nameOf(kind), "; expected ",
+                        bucket ? "capacity" : "none", leaky ? " or delay-after" : "");
+    }
+    std::optional<Count>& option = isCapacity ? options.capacity : options.delayAfter;
+    if (option) return parseError("the option ", quote(name), " is given twice");
+    const auto amount = parseAmount(value);
+    if (!amount) return ParseError{amount.error() + " (option " + quote(name) + ")"};
+    if (amount.value().below != 1 || amount.value().above > maxCount) {
+      return parseError(name, " is ", quote(value), "; expected a whole number from 0 to 10^15");
+    }
+    option = amount.value().above;
+  }
+  return options;
+}
+
+/// Reads "[algorithm] rate [name=value]...".
+inline Parsed<AnyAlgorithm::Settings> parsePolicy(std::string_view typed) {
+  using Settings = AnyAlgorithm::Settings;
+  if (typed.size() > maxTextBytes) return tooLong("the policy", typed);
+  const std::string text = tidy(typed);
+  std::string_view optionsText = text;
+  std::string_view rateText = takeUntilOption(optionsText);
+  std::size_t nameSize = least(rateText.find_first_of("0123456789./"), rateText.size());
+  if (nameSize > 0 && nameSize < rateText.size() && rateText[nameSize - 1] == '-') --nameSize;  // a minus sign
+  const auto kind = parseAlgorithm(trim(rateText.substr(0, nameSize)));
+  if (!kind) return ParseError{kind.error()};
+  rateText.remove_prefix(nameSize);
+
+  if (kind.value() == AlgorithmKind::Unlimited) {
+    if (!rateText.empty() || !optionsText.empty())
+      return parseError("unlimited takes no rate or option: ", quote(text));
+    return Settings{kind.value(), AnyAlgorithm::noLimit};
+  }
+  if (rateText.empty()) {
+    return parseError("the policy ", quote(text),
+                      " has no rate before its options; write it like token-bucket 5/s capacity=10");
+  }
+  const auto rate = parseRate(rateText);
+  if (!rate) return ParseError{rate.error()};
+  const auto options = parseOptions(kind.value(), optionsText);
+  if (!options) return ParseError{options.error()};
+
+  const Fraction written = rate.value().written;
+  const Count capacity = options.value().capacity.value_or(divideUp(product(written.above, 1), written.below));
+  const Count delayAfter =
+      kind.value() == AlgorithmKind::LeakyBucket ? options.value().delayAfter.value_or(0) : BucketAlgorithm::noQueue;
+  const Settings settings{kind.value(), {capacity, rate.value().count, rate.value().period, delayAfter}};
+  if (!settings.isBucket() && written.below != 1) {
+    return parseError("a window's count must be whole, unlike that of ", quote(rateText),
+                      "; lengthen the window, as in 1/2s");
+  }
+  if (capacity > maxCount) return parseError("the count of ", quote(rateText), " is above 10^15");
+  if (delayAfter > capacity) {
+    return parseError("delay-after is ", std::to_string(delayAfter), "; expected 0 to the capacity, ",
+                      std::to_string(capacity));
+  }
+  return settings;
+}
+
+}  // namespace ratekit::detail

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+#include <ratekit/detail/vocabulary/config.hpp>
+#include <ratekit/detail/vocabulary/units.hpp>
+
+namespace ratekit::detail {
+
+/// Tells one waiter to look again. It stays raised until the waiter clears it, so no wake-up is lost.
+class Signal {
+ public:
+  Signal() = default;
+  Signal(const Signal&) = delete;
+  Signal& operator=(const Signal&) = delete;
+  virtual ~Signal() = default;
+
+  void raise() {
+    if (!raised_.exchange(true)) notify();
+  }
+  void clear() noexcept { raised_ = false; }
+  [[nodiscard]] bool raised() const noexcept { return raised_; }
+
+  /// Tells the waiter, once, that it has left its line.
+  virtual void dismissed() { raise(); }
+
+  /// Tells the waiter to give up.
+  void stop() {
+    stopped_ = true;
+    raise();
+  }
+  [[nodiscard]] bool stopped() const noexcept { return stopped_; }
+
+ private:
+  /// Runs on any thread, with locks held: it must not call back into a limiter or a clock.
+  virtual void notify() = 0;
+
+  std::atomic<bool> raised_{false};
+  std::atomic<bool> stopped_{false};
+};
+
+/// The signal of a blocked thread.
+class ThreadSignal final : public Signal {
+ public:
+  /// Blocks until the signal is raised, or for `span` of real time.
+  void wait(Nanos span = forever) {
+    std::unique_lock lock{mutex_};
+    if (span == forever) return woken_.wait(lock, [this] { return raised(); });
+    woken_.wait_for(lock, std::chrono::nanoseconds{least(span, maxPeriod)}, [this] { return raised(); });
+  }
+
+#if RATEKIT_HAS_STOP_TOKEN
+  /// A token that is stopped when the signal is next raised: the way to wake a user's `sleepUntil`.
+  std::stop_token token() {
+    const std::lock_guard lock{mutex_};
+    source_ = std::stop_source{};
+    if (raised()) source_.request_stop();
+    return source_.get_token();
+  }
+#endif
+
+ private:
+  void notify() override {
+    const std::lock_guard lock{mutex_};
+    woken_.notify_one();
+#if RATEKIT_HAS_STOP_TOKEN
+    source_.request_stop();
+#endif
+  }
+
+  std::mutex mutex_;
+  std::condition_variable woken_;
+#if RATEKIT_HAS_STOP_TOKEN
+  std::stop_source source_{std::nostopstate};
+#endif
+};
+
+}  // namespace ratekit::detail

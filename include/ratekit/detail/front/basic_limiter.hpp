@@ -1,0 +1,242 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include <ratekit/clock/clock.hpp>
+#include <ratekit/clock/manual_clock.hpp>
+#include <ratekit/detail/front/limiter_access.hpp>
+#include <ratekit/detail/store/memory/plain_cell.hpp>
+#include <ratekit/detail/vocabulary/fail.hpp>
+#include <ratekit/limiter.hpp>
+#include <ratekit/rate.hpp>
+#include <ratekit/threading.hpp>
+
+#ifndef RATEKIT_NO_THREADS
+#include <ratekit/detail/store/memory/shared_cell.hpp>
+#include <ratekit/detail/wait/waiter.hpp>
+#endif
+
+namespace ratekit::detail {
+
+template <Algorithm A, Threading T>
+struct Storage {
+  PlainCell<A> cell;
+};
+
+#ifndef RATEKIT_NO_THREADS
+template <Algorithm A>
+struct Storage<A, Synchronized> {
+  SharedCell<A> cell;
+  Line line{};
+};
+
+template <class Clock, class T>
+concept CanWait = WaitableClock<Clock> && std::same_as<T, Synchronized>;
+#endif
+
+/// The body of every single limiter: an algorithm, a clock, and a cell for its state.
+/// With `Synchronized`, every verb is thread-safe.
+template <Algorithm A, ClockLike Clock, Threading T>
+class BasicLimiter {
+ public:
+  /// Takes `n`, or nothing. The fastest way to ask.
+  RATEKIT_DETAIL_HOT bool consume(CountArg n = 1) {
+    return storage_.cell.apply(clock_.now(),
+                               [n](Meter<A>& meter) RATEKIT_DETAIL_INLINE { return meter.consume(n.value); });
+  }
+
+  /// Like `consume`, with the reasons.
+  RATEKIT_DETAIL_HOT Decision decide(CountArg n = 1) {
+    return apply([n](Meter<A>& meter) RATEKIT_DETAIL_INLINE { return meter.decide(n.value); });
+  }
+
+  /// What `decide` would return. Changes nothing.
+  [[nodiscard]] Decision peek(CountArg n = 1) const {
+    return apply([n](Meter<A>& meter) { return meter.peek(n.value); });
+  }
+
+  /// Takes as many as there are, at most `n`, and returns how many.
+  std::int64_t consumeUpTo(CountArg n = 1) {
+    return apply([n](Meter<A>& meter) { return meter.consumeUpTo(n.value); });
+  }
+
+  /// Takes `n` regardless, for a cost known afterwards. Usage may pass the limit, by at most 10^15.
+  void charge(CountArg n = 1) {
+    change([n = checkedAmount("charge", n)](Meter<A>& meter) { meter.charge(n); });
+  }
+
+  /// Gives back the newest `n`, never beyond rest.
+  void refund(CountArg n = 1) { giveBack(checkedAmount("refund", n), forever); }
+
+  /// Like `refund(n)`, but a window gives back only what was taken by `takenAt` and still counts.
+  void refund(CountArg n, TimePointOf<Clock> takenAt) { giveBack(checkedAmount("refund", n), toTime(takenAt)); }
+
+  /// The largest `n` that would be admitted now.
+  [[nodiscard]] std::int64_t available() const {
+    return apply([](Meter<A>& meter) { return meter.available(); });
+  }
+
+  /// The capacity, or the count per window.
+  [[nodiscard]] std::int64_t capacity() const {
+    return storage_.cell.apply(0, [](Meter<A>& meter) { return meter.limit(); });
+  }
+
+  /// Puts the limiter at rest and lifts any block.
+  void reset() {
+    restart([](Meter<A>& meter, const Settings& settings) {
+      meter.reset();
+      return settings;
+    });
+  }
+
+  /// Refuses every n > 0 for this long. Blocks do not add up: the later end holds.
+  void blockFor(DurationArg span) {
+    change([span](Meter<A>& meter) { meter.blockFor(span.value); });
+  }
+
+  [[nodiscard]] ClockOf<Clock>& clock() noexcept { return clock_.get(); }
+  [[nodiscard]] const ClockOf<Clock>& clock() const noexcept { return clock_.get(); }
+
+#ifndef RATEKIT_NO_THREADS
+  /// Blocks until admitted, in arrival order, and through a leaky bucket's delay. Throws on a bad request.
+  void wait(CountArg n = 1) requires CanWait<Clock, T> { blockOn(handle(), {n.value}).valueOrThrow(); }
+
+  /// Like `wait`, but returns false, having taken nothing, after `timeout` or on a bad request.
+  [[nodiscard]] bool waitFor(DurationArg timeout, CountArg n = 1) requires CanWait<Clock, T> {
+    return blockOn(handle(), {n.value, timeout.timeout(), true}).admitted();
+  }
+
+  /// Waits for `n` or the capacity, whichever is less by then, and returns how many it took.
+  std::int64_t waitUpTo(CountArg n) requires CanWait<Clock, T> {
+    return blockOn(handle(), {.n = n.value, .upTo = true}).valueOrThrow();
+  }
+#endif
+
+#if RATEKIT_HAS_STOP_TOKEN
+  /// Like `wait`, but returns false, having taken nothing, on a stop or a bad request.
+  [[nodiscard]] bool wait(const std::stop_token& stop, CountArg n = 1) requires CanWait<Clock, T> {
+    return blockOn(handle(), {n.value, forever, true}, stop).admitted();
+  }
+#endif
+
+ protected:
+  using Settings = typename A::Settings;
+
+  BasicLimiter(const Settings& settings, Clock clock)
+      : clock_{std::move(clock)},
+        storage_{decltype(storage_.cell){Record<A>{typename A::State{clock_.now()}, longAgo, settings, 0}}} {}
+
+  /// For a constructor: takes `used` at the time of construction.
+  void startWith(Count used) {
+    storage_.cell.apply(longAgo, [used](Meter<A>& meter) { return meter.consume(used); });
+  }
+
+  /// Runs `verb(meter)` atomically at the present time.
+  template <class Verb>
+  RATEKIT_DETAIL_INLINE auto apply(Verb verb) const {
+    return storage_.cell.apply(clock_.now(), [this, verb](Meter<A>& meter) RATEKIT_DETAIL_INLINE {
+      refresh(meter);
+      return verb(meter);
+    });
+  }
+
+  template <class Verb>
+  void change(Verb verb) {
+    apply([verb](Meter<A>& meter) {
+      verb(meter);
+      return true;
+    });
+  }
+
+  void giveBack(Count n, Time takenAt) {
+    change([=](Meter<A>& meter) { meter.refund(n, takenAt); });
+    wake();
+  }
+
+  /// Replaces the settings with `next(settings)`. What is used stays used.
+  template <class Next>
+  void changeSettings(Next next) {
+    restart([&](Meter<A>& meter, const Settings& settings) {
+      const Settings changed = next(settings);
+      meter.convert(changed);
+      return changed;
+    });
+  }
+
+  [[nodiscard]] Settings settings() const {
+    const Locked locked{storage_.cell};
+    return storage_.cell.edit([](Record<A>& record) { return record.settings; });
+  }
+
+  void wake([[maybe_unused]] bool settingsChanged = false) {
+#ifndef RATEKIT_NO_THREADS
+    if constexpr (std::same_as<T, Synchronized>) {
+      storage_.line.wake(clock_.now(), settingsChanged ? Line::Change::Settings : Line::Change::Usage);
+    }
+#endif
+  }
+
+ private:
+  friend LimiterAccess;
+
+  /// If another thread got in since we read the clock, that must not pass for a clock that stepped back.
+  RATEKIT_DETAIL_INLINE void refresh(Meter<A>& meter) const {
+    if (meter.clock() != meter.now()) [[unlikely]] {
+      meter.setClock(clock_.now());
+    }
+  }
+
+  /// Starts a new epoch, with the settings that `verb(meter, settings)` returns.
+  template <class Verb>
+  void restart(Verb verb) {
+    {
+      const Time now = clock_.now();
+      const Locked locked{storage_.cell};
+      storage_.cell.edit([&](Record<A>& record) {
+        Meter<A> meter = record.meter(now);
+        record.settings = verb(meter, record.settings);
+        return ++record.epoch;
+      });
+    }
+    wake(true);
+  }
+
+#ifndef RATEKIT_NO_THREADS
+  /// This limit, as `Wait` and `Claim` want it.
+  struct Handle {
+    using Waiter = Wait<Handle>;
+
+    [[nodiscard]] Time now() const { return limiter->clock_.now(); }
+    [[nodiscard]] ClockOf<Clock>& clock() const noexcept { return limiter->clock_.get(); }
+    [[nodiscard]] Line* line() const noexcept {
+      if constexpr (std::same_as<T, Synchronized>) {
+        return &limiter->storage_.line;
+      } else {
+        return nullptr;
+      }
+    }
+    auto apply(Time time, auto verb, auto /*otherwise*/) const { return limiter->storage_.cell.apply(time, verb); }
+
+    [[nodiscard]] auto& lockable() const noexcept { return limiter->storage_.cell; }
+    auto applyLocked(Time time, auto verb) const {
+      return limiter->storage_.cell.edit([&](Record<A>& record) {
+        Meter<A> meter = record.meter(time);
+        limiter->refresh(meter);
+        return verb(meter);
+      });
+    }
+
+    bool operator==(const Handle&) const = default;
+
+    BasicLimiter* limiter;
+  };
+
+  Handle handle() noexcept { return {this}; }
+#endif
+
+  ClockHolder<Clock> clock_;
+  mutable Storage<A, T> storage_;
+};
+
+}  // namespace ratekit::detail

@@ -1,0 +1,188 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <utility>
+
+#include <ratekit/detail/vocabulary/config.hpp>
+#include <ratekit/keyed/key.hpp>
+
+namespace ratekit::detail {
+
+/// A flat hash table with linear probing: the slots, then one tag byte for each. It grows by a fifth at a time, so that
+/// it is always over two thirds full while growing. The caller locks, and passes the hasher to whatever moves entries.
+template <KeyLike K, class Value>
+class Table {
+ public:
+  struct Slot {
+    StoredKey<K> key;
+    Value value;
+  };
+
+  Table() = default;
+  Table(const Table&) = delete;
+  Table& operator=(const Table&) = delete;
+  ~Table() { release(block()); }
+
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+
+  /// Starts to fetch what `find` will read. This alone needs no lock: a stale address only wastes the fetch.
+  void prefetch([[maybe_unused]] std::uint64_t hash) const noexcept {
+#ifdef __GNUC__
+    const Block seen = block();
+    const auto start = reinterpret_cast<std::uintptr_t>(seen.slots);
+    const std::size_t home = seen.home(hash);
+    // NOLINTBEGIN(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(start + seen.capacity * sizeof(Slot) + home));
+    for (std::size_t ahead = 0; ahead < 4 * sizeof(Slot); ahead += 64) {
+      __builtin_prefetch(reinterpret_cast<const void*>(start + home * sizeof(Slot) + ahead), 1);
+    }
+    // NOLINTEND(performance-no-int-to-ptr)
+#endif
+  }
+
+  [[nodiscard]] Slot* find(Hashed<K> wanted) const {
+    if (size_ == 0) return nullptr;
+    const Block table = block();
+    for (std::size_t i = table.home(wanted.hash); table.tag(i) != 0; i = table.next(i)) {
+      if (table.tag(i) == tagOf(wanted.hash) && KeyView<K>(table.slots[i].key) == wanted.key) return &table.slots[i];
+    }
+    return nullptr;
+  }
+
+  /// The key must be absent.
+  Slot& insert(Hashed<K> added, Value value, const Hasher& hasher) {
+    if (std::size_t{size_} + 1 > block().capacity / 6 * 5) rebuild(size_ + 1, hasher);
+    Slot& slot = block().place(added.hash, Slot{StoredKey<K>(added.key), std::move(value)});
+    ++size_;
+    return slot;
+  }
+
+  void erase(Slot& slot, const Hasher& hasher) {
+    const Block table = block();
+    auto i = static_cast<std::size_t>(&slot - table.slots);
+    remove(table, i);
+    for (i = table.next(i); table.tag(i) != 0; i = table.next(i)) table.settle(i, hasher);
+  }
+
+  /// Erases in one pass, and gives back memory if little is left.
+  template <std::predicate<Slot&> Predicate>
+  void eraseIf(Predicate unwanted, const Hasher& hasher) {
+    if (size_ == 0) return;
+    const Block table = block();
+    std::size_t start = 0;
+    while (table.tag(start) != 0) ++start;
+    bool gap = false;  // in the current run of full slots
+    for (std::size_t i = table.next(start); i != start; i = table.next(i)) {
+      if (table.tag(i) == 0) {
+        gap = false;
+      } else if (unwanted(table.slots[i])) {
+        remove(table, i);
+        gap = true;
+      } else if (gap) {
+        table.settle(i, hasher);
+      }
+    }
+    if (table.capacity > 2 * fewestSlots && size_ < table.capacity / 4) rebuild(size_, hasher);
+  }
+
+  /// The first entry that is `wanted`, going round from where `hash` would be.
+  template <std::predicate<Slot&> Predicate>
+  Slot* findIf(std::uint64_t hash, Predicate wanted) const {
+    const Block table = block();
+    for (std::size_t i = table.home(hash), left = size_; left > 0; i = table.next(i)) {
+      if (table.tag(i) == 0) continue;
+      if (wanted(table.slots[i])) return &table.slots[i];
+      --left;
+    }
+    return nullptr;
+  }
+
+  void releaseIfEmpty() noexcept {
+    if (size_ == 0) release(exchangeBlock({}));
+  }
+
+ private:
+  static constexpr std::size_t fewestSlots = 6;
+  static constexpr std::align_val_t alignment{most(alignof(Slot), 32)};
+
+  /// The low half of a hash picks the slot, the next bits make the tag, and the top byte is left to pick a shard.
+  static std::uint8_t tagOf(std::uint64_t hash) noexcept { return static_cast<std::uint8_t>(hash >> 32U | 0x80U); }
+
+  struct Block {
+    Slot* slots = nullptr;
+    std::size_t capacity = 0;
+
+    [[nodiscard]] std::uint8_t& tag(std::size_t i) const noexcept {
+      return reinterpret_cast<std::uint8_t*>(slots + capacity)[i];
+    }
+    [[nodiscard]] std::size_t next(std::size_t i) const noexcept { return i + 1 == capacity ? 0 : i + 1; }
+    [[nodiscard]] std::size_t home(std::uint64_t hash) const noexcept {
+      return static_cast<std::size_t>((hash & 0xFFFF'FFFFU) * capacity >> 32U);
+    }
+
+    Slot& place(std::uint64_t hash, Slot&& slot) const {
+      std::size_t i = home(hash);
+      while (tag(i) != 0) i = next(i);
+      Slot& placed = *std::construct_at(slots + i, std::move(slot));
+      tag(i) = tagOf(hash);
+      return placed;
+    }
+
+    /// Moves entry `i` into the first gap after its home, if there is one before it.
+    void settle(std::size_t i, const Hasher& hasher) const {
+      const std::uint64_t hash = hasher.hash<K>(slots[i].key);
+      std::size_t gap = home(hash);
+      while (gap != i && tag(gap) != 0) gap = next(gap);
+      if (gap == i) return;
+      std::construct_at(slots + gap, std::move(slots[i]));
+      std::destroy_at(slots + i);
+      std::swap(tag(gap), tag(i));
+    }
+  };
+
+  [[nodiscard]] Block block() const noexcept {
+    return {slots_.load(std::memory_order_relaxed), capacity_.load(std::memory_order_relaxed)};
+  }
+
+  Block exchangeBlock(Block next) noexcept {
+    const Block old = block();
+    slots_.store(next.slots, std::memory_order_relaxed);
+    capacity_.store(static_cast<std::uint32_t>(next.capacity), std::memory_order_relaxed);
+    return old;
+  }
+
+  void remove(Block table, std::size_t i) noexcept {
+    std::destroy_at(table.slots + i);
+    table.tag(i) = 0;
+    --size_;
+  }
+
+  static void release(Block table) noexcept {
+    for (std::size_t i = 0; i < table.capacity; ++i) {
+      if (table.tag(i) != 0) std::destroy_at(table.slots + i);
+    }
+    ::operator delete(table.slots, alignment);
+  }
+
+  RATEKIT_DETAIL_NOINLINE void rebuild(std::size_t entries, const Hasher& hasher) {
+    const std::size_t capacity = entries + entries * 4 / 9 + fewestSlots;
+    const Block table{static_cast<Slot*>(::operator new(capacity*(sizeof(Slot) + 1), alignment)), capacity};
+    std::memset(&table.tag(0), 0, capacity);
+    const Block old = exchangeBlock(table);
+    for (std::size_t i = 0; i < old.capacity; ++i) {
+      if (old.tag(i) != 0) table.place(hasher.hash<K>(old.slots[i].key), std::move(old.slots[i]));
+    }
+    release(old);
+  }
+
+  std::atomic<Slot*> slots_{nullptr};
+  std::atomic<std::uint32_t> capacity_{0};
+  std::uint32_t size_ = 0;
+};
+
+}  // namespace ratekit::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <thread>
+
+#include <ratekit/detail/vocabulary/config.hpp>
+#include <ratekit/detail/vocabulary/units.hpp>
+
+#if defined(_MSC_VER) && (defined(_M_X64) || defined(_M_IX86))
+#include <intrin.h>
+#endif
+
+namespace ratekit::detail {
+
+inline void relax() noexcept {
+#if defined(_MSC_VER) && (defined(_M_X64) || defined(_M_IX86))
+  _mm_pause();
+#elif defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("isb");
+#endif
+}
+
+/// Stepping back after a collision lets the winner keep the cache line for a run of calls, which is far faster than
+/// passing it to and fro. Yielding, and in the end sleeping, lets a holder that was preempted finish.
+RATEKIT_DETAIL_NOINLINE inline void backOff(unsigned earlierCollisions) noexcept {
+  if (earlierCollisions < 16) {
+    for (unsigned i = 0; i < 128; ++i) relax();
+  } else if (earlierCollisions < 64) {
+    std::this_thread::yield();
+  } else {
+    std::this_thread::sleep_for(std::chrono::microseconds{20});
+  }
+}
+
+/// A spin lock that counts its releases, so that a reader can tell that nothing changed without writing anything.
+/// The version is odd while someone holds it.
+class VersionLock {
+ public:
+  [[nodiscard]] std::uint64_t version() const noexcept { return version_.load(std::memory_order_acquire); }
+  static constexpr bool isHeld(std::uint64_t version) noexcept { return (version & 1U) != 0; }
+
+  /// Takes the lock if it is still at `seen`, a version that was not held.
+  bool claim(std::uint64_t seen) noexcept {
+    return version_.compare_exchange_strong(seen, seen + 1, std::memory_order_acquire, std::memory_order_relaxed);
+  }
+  void release(std::uint64_t claimed) noexcept { version_.store(claimed + 2, std::memory_order_release); }
+
+  void lock() noexcept {
+    for (unsigned collisions = 0;; backOff(collisions++)) {
+      const std::uint64_t seen = version_.load(std::memory_order_relaxed);
+      if (!isHeld(seen) && claim(seen)) [[likely]] {
+        return;
+      }
+    }
+  }
+  void unlock() noexcept { release(version_.load(std::memory_order_relaxed) - 1); }
+
+ private:
+  std::atomic<std::uint64_t> version_{0};
+};
+
+}  // namespace ratekit::detail
