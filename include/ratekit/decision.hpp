@@ -41,7 +41,7 @@ struct Decision {
   std::int64_t limit = 0;                 ///< the capacity, or the count per window
   std::int64_t remaining = 0;             ///< the largest n that would be admitted now, after this decision
   std::chrono::nanoseconds retryAfter{};  ///< 0 if allowed; else the shortest wait that admits this request
-  std::chrono::nanoseconds resetAfter{};  ///< until the limiter is at rest
+  std::chrono::nanoseconds resetAfter{};  ///< until the limiter is at rest: nothing counts any more
   std::chrono::nanoseconds delay{};       ///< leaky bucket: admitted, and leaves the queue after this long
   int index = 0;                          ///< decideAll: the position of the limit reported
 

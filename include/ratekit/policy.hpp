@@ -41,7 +41,7 @@ class Policy {
   }
 
   /// Admits every n >= 0 and records nothing, not even a block. Its limit is `INT64_MAX`.
-  static constexpr Policy unlimited() noexcept { return {Algorithm::Unlimited, detail::AnyAlgorithm::noLimit}; }
+  static constexpr Policy unlimited() noexcept { return {Algorithm::Unlimited, detail::UnlimitedAlgorithm::numbers}; }
 
   /// Reads "sliding-log 100/min", "leaky-bucket 10/s capacity=21 delay-after=8", "5/s" (a token bucket) or "unlimited".
   static Parsed<Policy> tryParse(std::string_view text) {
@@ -87,10 +87,10 @@ class Policy {
  private:
   friend detail::PolicyAccess;
 
-  constexpr Policy(Algorithm algorithm, detail::BucketAlgorithm::Settings numbers) noexcept
+  constexpr Policy(Algorithm algorithm, detail::PolicyNumbers numbers) noexcept
       : settings_{algorithm, numbers} {}
   constexpr Policy(Algorithm algorithm, detail::Window::Settings window) noexcept
-      : Policy{algorithm, {window.limit, window.limit, window.window, detail::BucketAlgorithm::noQueue}} {}
+      : Policy{algorithm, detail::PolicyNumbers{window.limit, window.limit, window.window}} {}
 
   detail::AnyAlgorithm::Settings settings_;
 };

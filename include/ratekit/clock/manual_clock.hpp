@@ -70,7 +70,7 @@ class ManualClock {
   /// Blocks until the clock shows `time`.
   void sleepUntil(time_point time) const {
     detail::ThreadSignal signal;
-    timeline_->sleep(detail::toTime(time), signal);
+    timeline_->sleep({detail::toTime(time)}, signal);
   }
 #endif
 
@@ -79,7 +79,7 @@ class ManualClock {
   void sleepUntil(time_point time, const std::stop_token& stop) const {
     detail::ThreadSignal signal;
     const std::stop_callback wake{stop, [&signal] { signal.stop(); }};
-    timeline_->sleep(detail::toTime(time), signal);
+    timeline_->sleep({detail::toTime(time)}, signal);
   }
 #endif
 

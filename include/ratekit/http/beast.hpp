@@ -8,14 +8,14 @@
 #include <utility>
 #include <vector>
 
-#include <boost/asio/compose.hpp>
+#include <boost/asio/async_result.hpp>
 #include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/steady_timer.hpp>
 #include <boost/beast/http/message.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
 #include <ratekit/detail/front/http/beast_request.hpp>
+#include <ratekit/detail/wait/async_wait.hpp>
 #include <ratekit/http/middleware.hpp>
 
 namespace ratekit::http {
@@ -27,20 +27,28 @@ template <class Fields, class Socket>
   return detail::withRequest(header, socket, [&](const Request& request) { return middleware.admit(request); });
 }
 
-/// Like `admit`, but waits out a delay on a timer, and completes with `void(error_code, Verdict)`.
-/// A rule in Redis still blocks for its round trip.
+/// Like `admit`, but waits out a delay on a timer, and completes with `void(error_code, Verdict)`. If it is cancelled
+/// during the delay, the request's place is given back. A rule in Redis still blocks for its round trip.
 template <class Fields, class Socket, boost::asio::completion_token_for<void(boost::system::error_code, Verdict)> Token>
 auto asyncAdmit(const Middleware& middleware, const boost::beast::http::request_header<Fields>& header, Socket& socket,
                 Token&& token) {
-  auto steps = [&, timer = std::make_unique<boost::asio::steady_timer>(socket.get_executor()),
-                verdict = std::optional<Verdict>{}](auto& self, boost::system::error_code error = {}) mutable {
-    if (verdict) return self.complete(error, Verdict{std::move(*verdict)});
-    verdict = detail::withRequest(header, socket, [&](const Request& request) { return middleware.check(request); });
-    boost::asio::steady_timer& pause = *timer;
-    pause.expires_after(std::exchange(verdict->delay, {}));
-    pause.async_wait(std::move(self));
+  const auto start = [&middleware, &header, &socket](const boost::asio::any_io_executor& executor, auto handler) {
+    struct Admission {
+      std::shared_ptr<const detail::RuleSet> rules;
+      detail::Charges charges{};
+    };
+    const auto admission = std::make_shared<Admission>(Admission{detail::MiddlewareAccess::rules(middleware)});
+    Verdict verdict = detail::withRequest(header, socket, [&](const Request& request) {
+      admission->charges = admission->rules->chargesOf(request);
+      return detail::MiddlewareAccess::take(middleware, request, admission->charges);
+    });
+    const detail::Nanos delay = std::exchange(verdict.delay, {}).count();
+    detail::Completion<> completion{executor, std::move(handler), [verdict]() mutable { return std::tuple{std::move(verdict)}; }};
+    std::make_shared<detail::AsyncWait>(executor, admission, std::move(completion))
+        ->sitOut(admission->charges.operations(), admission->rules->clock(), delay);
   };
-  return boost::asio::async_compose<Token, void(boost::system::error_code, Verdict)>(std::move(steps), token, socket);
+  return boost::asio::async_initiate<Token, void(boost::system::error_code, Verdict)>(
+      detail::Initiation{socket.get_executor(), start}, token);
 }
 
 /// Puts the verdict's headers on your response.

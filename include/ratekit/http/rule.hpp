@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <ratekit/detail/front/http/backend.hpp>
+#include <ratekit/detail/front/http/limiter_arg.hpp>
 #include <ratekit/http/keys.hpp>
 #include <ratekit/http/verdict.hpp>
 

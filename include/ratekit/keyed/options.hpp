@@ -7,7 +7,7 @@ namespace ratekit {
 
 /// What a keyed limiter does with a new key when it holds `maxKeys` that are all in use.
 enum class WhenFull : std::uint8_t {
-  Evict,   ///< forget a key that uses little of its limit; refuse only if every key is exhausted or blocked
+  Evict,   ///< forget a key that has used at most half its limit; without one, refuse
   Refuse,  ///< answer `TableFull`
 };
 

@@ -10,7 +10,13 @@
 #include <utility>
 #include <vector>
 
+#include <ratekit/detail/store/redis/unnamed_limiters.hpp>
+
 namespace ratekit::redis {
+
+namespace detail {
+struct TransportAccess;
+}  // namespace detail
 
 using Deadline = std::chrono::steady_clock::time_point;
 
@@ -58,6 +64,17 @@ class Transport {
   /// Keys of one partition may go in one command, so that their limits are decided atomically. A key that has none
   /// goes alone.
   [[nodiscard]] virtual std::optional<std::size_t> partitionOf(std::string_view /*key*/) const { return std::nullopt; }
+
+ private:
+  friend detail::TransportAccess;
+
+  detail::UnnamedLimiters unnamed_;
 };
+
+namespace detail {
+struct TransportAccess {
+  static UnnamedLimiters& unnamed(Transport& transport) noexcept { return transport.unnamed_; }
+};
+}  // namespace detail
 
 }  // namespace ratekit::redis

@@ -7,21 +7,36 @@
 
 namespace ratekit::detail {
 
-/// What a bucket must know to undo a take.
+/// The settings of any algorithm, as a `Policy` holds them.
+struct PolicyNumbers {
+  static constexpr Count noQueue = -1;
+
+  Count capacity;
+  Count count;  // for each period; a window's limit is both this and `capacity`
+  Nanos period;
+  Count delayAfter = noQueue;  // for all but a leaky bucket
+
+  friend constexpr bool operator==(const PolicyNumbers&, const PolicyNumbers&) = default;
+};
+
+/// What must be known of a take to undo it.
 struct Booking {
   Count n = 0;
-  Wide level;  // just after the take
+  Wide level;  // a bucket's, just after the take
   Time time = 0;
   std::uint64_t epoch = 0;
 };
 
 /// An algorithm says how usage grows and fades, in pure functions of (settings, state, now, n).
 ///
+/// A limit is *at rest* when nothing that it admitted counts any more: a token bucket is full, a log is empty. It then
+/// decides as a new one would, so a store may forget it.
+///
 /// `State{time}` is at rest, and `state.time` is its last change. Callers never pass a `now` before that, nor a
 /// negative n. What all algorithms share (bad requests, blocks, a clock that steps back, the `Decision`) is in `Meter`.
 template <class A>
 concept Algorithm = requires(const typename A::Settings& settings, const typename A::State& seen,
-                             typename A::State& state, Time now, Count n, Booking booking) {
+                             typename A::State& state, Time now, Count n, Booking booking, bool keepsQueue) {
   { A::limit(settings) } -> std::same_as<Count>;
   // The usage, rounded up.
   { A::used(settings, seen, now) } -> std::same_as<Count>;
@@ -45,7 +60,7 @@ concept Algorithm = requires(const typename A::Settings& settings, const typenam
   A::roundUp(settings, state);
   // The level that a booking remembers, and the undoing of one that others may have built on.
   { A::mark(settings, seen) } -> std::same_as<Wide>;
-  A::unbook(settings, state, now, booking);
+  A::unbook(settings, state, now, booking, keepsQueue);
 };
 
 /// The base of an algorithm that counts whole requests and does not delay them.
@@ -54,7 +69,7 @@ struct WholeCounts {
   static constexpr Nanos delay(const auto& /*settings*/, const auto& /*state*/, Time /*now*/) noexcept { return 0; }
   static constexpr void roundUp(const auto& /*settings*/, auto& /*state*/) noexcept {}
   static constexpr Wide mark(const auto& /*settings*/, const auto& /*state*/) noexcept { return {}; }
-  static constexpr void unbook(const auto& /*settings*/, auto& /*state*/, Time /*now*/, Booking /*booking*/) noexcept {}
+  static constexpr void unbook(const auto& /*settings*/, const auto&... /*rest*/) noexcept {}
 };
 
 }  // namespace ratekit::detail

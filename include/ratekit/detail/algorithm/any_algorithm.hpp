@@ -1,92 +1,74 @@
 #pragma once
 
-#include <cstdint>
+#include <concepts>
 #include <utility>
 
 #include <ratekit/detail/algorithm/any_state.hpp>
-#include <ratekit/detail/algorithm/bucket.hpp>
-#include <ratekit/detail/algorithm/fixed_window.hpp>
-#include <ratekit/detail/algorithm/sliding_counter.hpp>
-#include <ratekit/detail/algorithm/sliding_log.hpp>
+#include <ratekit/detail/algorithm/meter.hpp>
+#include <ratekit/detail/algorithm/table.hpp>
 
 namespace ratekit::detail {
 
-enum class AlgorithmKind : std::uint8_t {
-  TokenBucket,
-  LeakyBucket,
-  FixedWindow,
-  SlidingLog,
-  SlidingCounter,
-  Unlimited
-};
-
-/// The algorithm that a `Policy` names: every function passes the call on.
+/// The algorithm that a `Policy` names: every function passes the call on to a row of the table.
+///
+/// That takes three more functions of an algorithm: `settingsOf(numbers)`, and `pack(state)` and `unpack(time, packed)`,
+/// which keep its state in 127 bits. The log alone does not fit, and lies on the heap.
 struct AnyAlgorithm {
   using Kind = AlgorithmKind;
   using State = AnyState;
 
   struct Settings {
     Kind kind;
-    BucketAlgorithm::Settings numbers;  // a window's limit is both `capacity` and `count`
+    PolicyNumbers numbers;
 
     [[nodiscard]] constexpr bool isBucket() const noexcept { return kind <= Kind::LeakyBucket; }
-    [[nodiscard]] constexpr Window::Settings window() const noexcept { return {numbers.capacity, numbers.period}; }
+
+    /// Policies that differ only in counts judge the same usage. Any other is another limit.
+    [[nodiscard]] constexpr bool sharesUsageWith(const Settings& other) const noexcept {
+      return kind == other.kind && numbers.period == other.numbers.period;
+    }
   };
 
-  static constexpr BucketAlgorithm::Settings noLimit{unlimited, 0, 1, BucketAlgorithm::noQueue};
-
  private:
-  /// Returns `use(algorithm, settings, state)`. No limit reads as a vast bucket that nothing is ever written to.
+  /// Returns `use(algorithm)`. Buckets are the common case, and stay inline.
+  template <class Use>
+  RATEKIT_DETAIL_INLINE static auto dispatch(const Settings& settings, Use use) {
+    return settings.isBucket() ? use(BucketAlgorithm{}) : dispatchOutOfLine(settings.kind, use);
+  }
+
+  template <class Use>
+  RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT static auto dispatchOutOfLine(Kind kind, Use use) {
+    return withAlgorithm(kind, [&]<class A>(const AlgorithmRow<A>& /*row*/) { return use(A{}); });
+  }
+
+  /// Returns `use(algorithm, settings, state)`, in the algorithm's own types.
   template <class Use>
   RATEKIT_DETAIL_INLINE static auto read(const Settings& settings, const State& state, Use use) noexcept {
-    if (settings.isBucket() || settings.kind == Kind::Unlimited) {
-      return use(BucketAlgorithm{}, settings.numbers, BucketAlgorithm::State{state.time, state.numbers()});
-    }
-    return readWindow(settings, state, use);
-  }
-
-  template <class Use>
-  RATEKIT_DETAIL_NOINLINE static auto readWindow(const Settings& settings, const State& state, Use use) noexcept {
-    if (settings.kind == Kind::SlidingLog) {
-      const State::Log* log = state.findLog();
-      return log != nullptr ? use(SlidingLogAlgorithm{}, settings.window(), *log)
-                            : use(SlidingLogAlgorithm{}, settings.window(), State::Log{state.time});
-    }
-    const auto low = static_cast<Count>(state.numbers().low);
-    const auto high = static_cast<Count>(state.numbers().high);
-    return settings.kind == Kind::FixedWindow
-               ? use(FixedWindowAlgorithm{}, settings.window(), FixedWindowAlgorithm::State{state.time, low})
-               : use(SlidingCounterAlgorithm{}, settings.window(),
-                     SlidingCounterAlgorithm::State{state.time, high, low});
-  }
-
-  static Wide pack(const BucketAlgorithm::State& state) noexcept { return state.level; }
-  static Wide pack(const FixedWindowAlgorithm::State& state) noexcept {
-    return {static_cast<std::uint64_t>(state.count)};
-  }
-  static Wide pack(const SlidingCounterAlgorithm::State& state) noexcept {
-    return {static_cast<std::uint64_t>(state.current), static_cast<std::uint64_t>(state.previous)};
-  }
-
-  /// Runs `change(algorithm, settings, state)`, and keeps the state.
-  template <class Change>
-  RATEKIT_DETAIL_INLINE static void write(const Settings& settings, State& state, Change change) {
-    if (settings.kind == Kind::SlidingLog) return writeLog(settings, state, change);
-    if (settings.kind == Kind::Unlimited) return;
-    read(settings, state, [&state, change]<class A>(A algorithm, const auto& own, const auto& unpacked) {
-      if constexpr (!std::same_as<A, SlidingLogAlgorithm>) {
-        auto changed = unpacked;
-        change(algorithm, own, changed);
-        state.time = changed.time;
-        state.setNumbers(pack(changed));
+    return dispatch(settings, [&settings, &state, use]<class A>(A algorithm) RATEKIT_DETAIL_INLINE {
+      if constexpr (std::same_as<A, SlidingLogAlgorithm>) {
+        const State::Log* log = state.findLog();
+        return log != nullptr ? use(algorithm, A::settingsOf(settings.numbers), *log)
+                              : use(algorithm, A::settingsOf(settings.numbers), State::Log{state.time});
+      } else {
+        return use(algorithm, A::settingsOf(settings.numbers), A::unpack(state.time, state.numbers()));
       }
     });
   }
 
+  /// Like `read`, and keeps the changed state.
   template <class Change>
-  RATEKIT_DETAIL_NOINLINE static void writeLog(const Settings& settings, State& state, Change change) {
-    change(SlidingLogAlgorithm{}, settings.window(), state.log());
-    state.time = state.log().time;
+  RATEKIT_DETAIL_INLINE static void write(const Settings& settings, State& state, Change change) {
+    dispatch(settings, [&settings, &state, change]<class A>(A algorithm) RATEKIT_DETAIL_INLINE {
+      if constexpr (std::same_as<A, SlidingLogAlgorithm>) {
+        change(algorithm, A::settingsOf(settings.numbers), state.log());
+        state.time = state.log().time;
+      } else {
+        auto unpacked = A::unpack(state.time, state.numbers());
+        change(algorithm, A::settingsOf(settings.numbers), unpacked);
+        state.time = unpacked.time;
+        state.setNumbers(A::pack(unpacked));
+      }
+    });
   }
 
  public:
@@ -106,22 +88,19 @@ struct AnyAlgorithm {
   }
 
   static Nanos untilRestWith(const Settings& settings, const State& state, Time now, Count n) noexcept {
-    if (settings.kind == Kind::Unlimited) return 0;
     return read(settings, state, [=](auto a, const auto&... own) { return a.untilRestWith(own..., now, n); });
   }
 
   static Nanos recovery(const Settings& settings, Count n) noexcept {
-    if (settings.kind == Kind::Unlimited) return 0;
     return read(settings, State{0}, [=](auto a, const auto& own, const auto& /*state*/) { return a.recovery(own, n); });
   }
 
   static Nanos delay(const Settings& settings, const State& state, Time now) noexcept {
-    if (settings.kind != Kind::LeakyBucket) return 0;
-    return BucketAlgorithm::delay(settings.numbers, {state.time, state.numbers()}, now);
+    return settings.isBucket() ? BucketAlgorithm::delay(settings.numbers, {state.time, state.numbers()}, now) : 0;
   }
 
   static Wide mark(const Settings& settings, const State& state) noexcept {
-    return read(settings, state, [](auto a, const auto&... own) { return a.mark(own...); });
+    return settings.isBucket() ? state.numbers() : Wide{};
   }
 
   RATEKIT_DETAIL_INLINE static void take(const Settings& settings, State& state, Time now, Count n) {
@@ -136,19 +115,15 @@ struct AnyAlgorithm {
     write(settings, state, [](auto a, auto&&... own) { a.roundUp(own...); });
   }
 
-  static void unbook(const Settings& settings, State& state, Time now, Booking booking) {
-    write(settings, state, [=](auto a, auto&&... own) { a.unbook(own..., now, booking); });
+  static void unbook(const Settings& settings, State& state, Time now, Booking booking, bool keepsQueue) {
+    write(settings, state, [=](auto a, auto&&... own) { a.unbook(own..., now, booking, keepsQueue); });
   }
 
   /// From one algorithm to another, the usage is rounded up and counts as taken just now.
   static void convert(const Settings& from, const Settings& to, State& state, Time now) {
     if (from.kind == to.kind || (from.isBucket() && to.isBucket())) {
-      return write(from, state, [&]<class A>(A algorithm, const auto& own, auto& unpacked) {
-        if constexpr (std::same_as<A, BucketAlgorithm>) {
-          algorithm.convert(own, to.numbers, unpacked, now);
-        } else {
-          algorithm.convert(own, to.window(), unpacked, now);
-        }
+      return write(from, state, [&](auto a, const auto& own, auto& unpacked) {
+        a.convert(own, a.settingsOf(to.numbers), unpacked, now);
       });
     }
     const Count usage = used(from, state, now);
@@ -158,5 +133,8 @@ struct AnyAlgorithm {
     state = std::move(converted);
   }
 };
+
+using AnySettings = AnyAlgorithm::Settings;
+using AnyMeter = Meter<AnyAlgorithm>;
 
 }  // namespace ratekit::detail

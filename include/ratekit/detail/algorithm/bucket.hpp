@@ -10,14 +10,8 @@ namespace ratekit::detail {
 ///
 /// The level is counted in 1/period of a token. A nanosecond then drains exactly `count`, so nothing is ever rounded.
 struct BucketAlgorithm {
-  static constexpr Count noQueue = -1;
-
-  struct Settings {
-    Count capacity;
-    Count count;
-    Nanos period;
-    Count delayAfter;  // `noQueue` for a token bucket
-  };
+  static constexpr Count noQueue = PolicyNumbers::noQueue;
+  using Settings = PolicyNumbers;
 
   struct State {
     Time time = 0;
@@ -33,6 +27,10 @@ struct BucketAlgorithm {
     settings.delayAfter = checkedCount("DelayAfter", delayAfter, settings.capacity);
     return settings;
   }
+
+  static constexpr const Settings& settingsOf(const PolicyNumbers& numbers) noexcept { return numbers; }
+  static constexpr Wide pack(const State& state) noexcept { return state.level; }
+  static constexpr State unpack(Time time, Wide packed) noexcept { return {time, packed}; }
 
   static constexpr Wide scaled(const Settings& settings, Count n) noexcept { return product(n, settings.period); }
 
@@ -90,12 +88,15 @@ struct BucketAlgorithm {
 
   static constexpr Wide mark(const Settings& /*settings*/, const State& state) noexcept { return state.level; }
 
-  /// Later bookings were given their times on top of this one. What they stand on must stay.
-  static constexpr void unbook(const Settings& settings, State& state, Time now, Booking booking) noexcept {
+  /// Gives back what has not drained yet. Later bookings were given their times on top of this one, and with
+  /// `keepsQueue` what they stand on stays.
+  static constexpr void unbook(const Settings& settings, State& state, Time now, Booking booking,
+                               bool keepsQueue) noexcept {
     const bool queues = settings.delayAfter != noQueue;
     const Wide current = level(settings, state, now);
     const Wide own = level(settings, {least(booking.time, now), booking.level}, now);
-    const Wide later = excess(current, most(own, scaled(settings, queues ? settings.delayAfter : settings.capacity)));
+    const Wide undelayed = scaled(settings, queues ? settings.delayAfter : settings.capacity);
+    const Wide later = keepsQueue ? excess(current, most(own, undelayed)) : Wide{};
     if (queues && later != Wide{}) return;  // a gap in the middle of a queue cannot be handed out at its end
     state = {now, excess(current, least(own, excess(scaled(settings, booking.n), later)))};
   }

@@ -11,6 +11,9 @@ struct FixedWindowAlgorithm : Window {
     Count count = 0;
   };
 
+  static constexpr Wide pack(const State& state) noexcept { return {static_cast<std::uint64_t>(state.count)}; }
+  static constexpr State unpack(Time time, Wide packed) noexcept { return {time, static_cast<Count>(packed.low)}; }
+
   static constexpr Count used(const Settings& settings, const State& state, Time now) noexcept {
     return windowsBetween(settings, state.time, now) == 0 ? state.count : 0;
   }

@@ -9,13 +9,6 @@
 
 namespace ratekit::detail {
 
-/// When a waiter gets its turn, if nothing else changes.
-struct Plan {
-  Time due;      // the first nanosecond at which it fits
-  Time takeAt;   // the time at which to take it, so that it counts from the exact moment
-  Time release;  // the end of a leaky bucket's delay
-};
-
 /// Every verb, written once for every algorithm and store: a view of one limit at one instant.
 /// A store makes a meter, lets a verb use it, and keeps the state if `changed()`.
 template <Algorithm A>
@@ -109,27 +102,28 @@ class Meter {
     changed_ = eased_ = true;
   }
 
-  /// For a request of 0 < n <= limit that has waited since `from`.
-  [[nodiscard]] constexpr Plan plan(Count n, Time from) const noexcept {
-    const Time start = most(most(least(from, now_), state_.time), blockedUntil_);
-    const Nanos wait = A::untilUsed(settings_, state_, start, limit() - n);
-    const Time due = after(start, wait);
-    if (due == forever) return {forever, forever, forever};
-    // A bucket makes room part-way through a nanosecond. Taking just before, into debt, loses none of that fraction.
-    const Time takeAt = wait > 0 && A::isContinuous(settings_) ? due - 1 : due;
-    return {due, takeAt, most(due, after(takeAt, A::delay(settings_, state_, takeAt)))};
+  /// How long until there is room for `n`. Above the limit that is an estimate, for `n` taken piece by piece.
+  [[nodiscard]] constexpr Nanos untilRoomFor(Count n) const noexcept {
+    if (n <= limit()) return untilUsed(limit() - n);
+    const Nanos rounds = divide(product((n - 1) / most(limit(), 1) - 1, recovery(limit())), 1).whole;
+    return most(after(untilUsed(0), rounds), 1);
   }
 
-  /// Takes `n` at a time between the last change and now, whether it fits or not.
-  constexpr Booking book(Count n, Time time) {
+  /// Takes `n`, whether it fits or not. A bucket makes room part-way through a nanosecond, so one who `wasDue` just now
+  /// takes a nanosecond earlier, into debt, and loses none of that fraction.
+  constexpr Booking book(Count n, bool wasDue = false) {
+    const bool early =
+        wasDue && A::isContinuous(settings_) && state_.time < now_ && !A::fits(settings_, state_, now_ - 1, n);
+    const Time time = early ? now_ - 1 : now_;
     take(n, time);
     return {n, A::mark(settings_, state_), time, epoch_};
   }
 
-  constexpr void cancel(const Booking& booking) {
+  /// Gives back what still counts of a booking. With `keepsQueue`, only what no later booking depends on.
+  constexpr void cancel(const Booking& booking, bool keepsQueue = true) {
     if (booking.n == 0 || booking.epoch != epoch_) return;
     if (!A::isContinuous(settings_)) return refund(booking.n, booking.time);
-    A::unbook(settings_, state_, now_, booking);
+    A::unbook(settings_, state_, now_, booking, keepsQueue);
     changed_ = eased_ = true;
   }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,14 +8,6 @@
 #include <ratekit/detail/vocabulary/rate_text.hpp>
 
 namespace ratekit::detail {
-
-/// In the order of `AlgorithmKind`.
-inline constexpr std::array<std::string_view, 6> algorithmNames{"token-bucket", "leaky-bucket",    "fixed-window",
-                                                                "sliding-log",  "sliding-counter", "unlimited"};
-
-constexpr std::string_view nameOf(AlgorithmKind kind) noexcept {
-  return algorithmNames[static_cast<std::size_t>(kind)];
-}
 
 /// "sliding-log", "Sliding Log" and "sliding_log" are one name.
 inline bool isSameName(std::string_view typed, std::string_view name) {
@@ -30,11 +21,15 @@ inline bool isSameName(std::string_view typed, std::string_view name) {
 
 inline Parsed<AlgorithmKind> parseAlgorithm(std::string_view name) {
   if (name.empty()) return AlgorithmKind::TokenBucket;
-  for (std::size_t i = 0; i < algorithmNames.size(); ++i) {
-    if (isSameName(name, algorithmNames[i])) return static_cast<AlgorithmKind>(i);
+  std::string known;
+  for (std::size_t i = 0; i < algorithmCount; ++i) {
+    const auto kind = static_cast<AlgorithmKind>(i);
+    if (isSameName(name, nameOf(kind))) return kind;
+    if (kind != AlgorithmKind::LeakyBucket && kind != AlgorithmKind::Unlimited) {
+      known.append(known.empty() ? "" : ", ").append(nameOf(kind));
+    }
   }
-  return parseError("unknown algorithm ", quote(name),
-                    "; expected token-bucket, fixed-window, sliding-log, sliding-counter or leaky-bucket");
+  return parseError("unknown algorithm ", quote(name), "; expected ", known, " or leaky-bucket");
 }
 
 /// Removes and returns what precedes the next "name=", less the comma that some put between the two.
@@ -96,7 +91,7 @@ inline Parsed<AnyAlgorithm::Settings> parsePolicy(std::string_view typed) {
   if (kind.value() == AlgorithmKind::Unlimited) {
     if (!rateText.empty() || !optionsText.empty())
       return parseError("unlimited takes no rate or option: ", quote(text));
-    return Settings{kind.value(), AnyAlgorithm::noLimit};
+    return Settings{kind.value(), UnlimitedAlgorithm::numbers};
   }
   if (rateText.empty()) {
     return parseError("the policy ", quote(text),

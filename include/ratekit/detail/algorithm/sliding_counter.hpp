@@ -12,12 +12,17 @@ struct SlidingCounterAlgorithm : Window {
     Count current = 0;
   };
 
+  static constexpr Wide pack(const State& state) noexcept {
+    return {static_cast<std::uint64_t>(state.current), static_cast<std::uint64_t>(state.previous)};
+  }
+  static constexpr State unpack(Time time, Wide packed) noexcept {
+    return {time, static_cast<Count>(packed.high), static_cast<Count>(packed.low)};
+  }
+
   static constexpr State at(const Settings& settings, const State& state, Time now) noexcept {
-    switch (windowsBetween(settings, state.time, now)) {
-      case 0: return {now, state.previous, state.current};
-      case 1: return {now, state.current, 0};
-      default: return {now, 0, 0};
-    }
+    const int passed = windowsBetween(settings, state.time, now);
+    if (passed == 0) return {now, state.previous, state.current};
+    return {now, passed == 1 ? state.current : 0, 0};
   }
 
   RATEKIT_DETAIL_INLINE static constexpr Count used(const Settings& settings, const State& state, Time now) noexcept {

@@ -16,6 +16,8 @@ struct Window : WholeCounts {
     return {checkedCount("limit", limit), checkedPeriod("window", window)};
   }
 
+  static constexpr Settings settingsOf(const PolicyNumbers& numbers) noexcept { return {numbers.capacity, numbers.period}; }
+
   static constexpr Count limit(const Settings& settings) noexcept { return settings.limit; }
 
   /// What remains, from 1 ns to all, of the window [kw, (k+1)w) that holds `time`.
@@ -24,17 +26,16 @@ struct Window : WholeCounts {
     return offset < 0 ? -offset : settings.window - offset;
   }
 
-  /// `left(settings, now)`. The last change is known early, so a division by way of it need not wait for the clock.
-  static constexpr Nanos left(const Settings& settings, Time changed, Time now) noexcept {
-    const auto first = static_cast<std::uint64_t>(left(settings, changed));
-    return elapsed(changed, now) < first ? static_cast<Nanos>(first - elapsed(changed, now)) : left(settings, now);
-  }
-
   /// How many windows after that of `from` the one of `to` comes: 0, 1, or 2 for more.
   static constexpr int windowsBetween(const Settings& settings, Time from, Time to) noexcept {
     const auto first = static_cast<std::uint64_t>(left(settings, from));
     if (elapsed(from, to) < first) return 0;
     return elapsed(from, to) - first < static_cast<std::uint64_t>(settings.window) ? 1 : 2;
+  }
+
+  /// `left(settings, now)`. The last change is known early, so a division by way of it need not wait for the clock.
+  static constexpr Nanos left(const Settings& settings, Time changed, Time now) noexcept {
+    return windowsBetween(settings, changed, now) == 0 ? left(settings, changed) - (now - changed) : left(settings, now);
   }
 };
 

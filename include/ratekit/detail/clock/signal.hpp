@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstddef>
 #include <mutex>
 
 #include <ratekit/detail/vocabulary/config.hpp>
@@ -10,10 +11,22 @@
 
 namespace ratekit::detail {
 
+/// When a waiter wants to look again.
+struct Alarm {
+  Time own;
+  /// When someone ahead of it will. A clock that jumps ahead by itself wakes it then, so as not to jump past that turn
+  /// to the timeout of someone further back.
+  Time ahead = forever;
+  /// The one ahead is on an event loop, which a test may leave standing. Any simulated clock then wakes this one too.
+  bool standsIn = false;
+
+  [[nodiscard]] Time earliest() const noexcept { return least(own, ahead); }
+};
+
 /// Tells one waiter to look again. It stays raised until the waiter clears it, so no wake-up is lost.
 class Signal {
  public:
-  Signal() = default;
+  explicit Signal(bool isOnEventLoop = false) noexcept : isOnEventLoop_{isOnEventLoop} {}
   Signal(const Signal&) = delete;
   Signal& operator=(const Signal&) = delete;
   virtual ~Signal() = default;
@@ -23,6 +36,8 @@ class Signal {
   }
   void clear() noexcept { raised_ = false; }
   [[nodiscard]] bool raised() const noexcept { return raised_; }
+
+  [[nodiscard]] bool isOnEventLoop() const noexcept { return isOnEventLoop_; }
 
   /// Tells the waiter, once, that it has left its line.
   virtual void dismissed() { raise(); }
@@ -35,11 +50,15 @@ class Signal {
   [[nodiscard]] bool stopped() const noexcept { return stopped_; }
 
  private:
+  friend class Timeline;
+
   /// Runs on any thread, with locks held: it must not call back into a limiter or a clock.
   virtual void notify() = 0;
 
   std::atomic<bool> raised_{false};
   std::atomic<bool> stopped_{false};
+  bool isOnEventLoop_;
+  std::size_t sleeperIndex_ = 0;  // where a `Timeline` keeps it
 };
 
 /// The signal of a blocked thread.

@@ -4,6 +4,8 @@
 #include <condition_variable>
 #include <cstddef>
 #include <mutex>
+#include <thread>
+#include <utility>
 #include <vector>
 
 #include <ratekit/detail/clock/signal.hpp>
@@ -22,10 +24,12 @@ class Timeline {
     moveTo(next(now()));
   }
 
-  /// Raises `signal` once it is `time`. The caller must `unsubscribe` before the signal is cleared or destroyed.
-  void subscribe(Signal& signal, Time time) {
+  /// Raises `signal` at the alarm. The caller must `unsubscribe` before the signal is cleared or destroyed.
+  void subscribe(Signal& signal, Alarm alarm) {
+    const Time time = jumps_ || alarm.standsIn ? alarm.earliest() : alarm.own;
     const std::lock_guard lock{mutex_};
-    sleepers_.push_back({&signal, time});
+    sleepers_.emplace_back();
+    settle(sleepers_.size() - 1, {&signal, time});
     if (time != forever && !signal.raised()) {
       if (time <= now()) {
         signal.raise();
@@ -36,13 +40,18 @@ class Timeline {
     arrived_.notify_all();
   }
 
-  void unsubscribe(Signal& signal) {
+  void unsubscribe(Signal& signal) noexcept {
     const std::lock_guard lock{mutex_};
-    std::erase_if(sleepers_, [&](const Sleeper& sleeper) { return sleeper.signal == &signal; });
+    const std::size_t index = signal.sleeperIndex_;
+    if (index >= sleepers_.size() || sleepers_[index].signal != &signal) return;
+    const Sleeper last = sleepers_.back();
+    sleepers_.pop_back();
+    if (index < sleepers_.size()) settle(index, last);
   }
 
-  void sleep(Time time, ThreadSignal& signal) {
-    subscribe(signal, time);
+  void sleep(Alarm alarm, ThreadSignal& signal) {
+    if (alarm.earliest() <= now()) std::this_thread::yield();  // it waits for another thread to act
+    subscribe(signal, alarm);
     signal.wait();
     unsubscribe(signal);
   }
@@ -65,16 +74,35 @@ class Timeline {
 
   void moveTo(Time time) {
     now_ = time;
-    for (const Sleeper& sleeper : sleepers_) {
-      if (sleeper.time <= time && sleeper.time != forever) sleeper.signal->raise();
+    raiseDue(0);
+  }
+
+  void raiseDue(std::size_t index) {
+    if (index >= sleepers_.size() || sleepers_[index].time > least(now(), forever - 1)) return;
+    sleepers_[index].signal->raise();
+    raiseDue(2 * index + 1);
+    raiseDue(2 * index + 2);
+  }
+
+  /// Puts `sleeper` in the heap by way of the gap at `index`. The standard heap cannot remove from the middle.
+  void settle(std::size_t index, Sleeper sleeper) noexcept {
+    const auto fill = [&](Sleeper with) {
+      sleepers_[index] = with;
+      index = std::exchange(with.signal->sleeperIndex_, index);
+    };
+    while (index > 0 && sleeper.time < sleepers_[(index - 1) / 2].time) fill(sleepers_[(index - 1) / 2]);
+    for (std::size_t child = 0; (child = 2 * index + 1) < sleepers_.size(); fill(sleepers_[child])) {
+      if (child + 1 < sleepers_.size() && sleepers_[child + 1].time < sleepers_[child].time) ++child;
+      if (sleeper.time <= sleepers_[child].time) break;
     }
+    fill(sleeper);
   }
 
   std::atomic<Time> now_{0};
   bool jumps_;
   std::mutex mutex_;
   std::condition_variable arrived_;
-  std::vector<Sleeper> sleepers_;
+  std::vector<Sleeper> sleepers_;  // a binary heap, the earliest first
 };
 
 }  // namespace ratekit::detail

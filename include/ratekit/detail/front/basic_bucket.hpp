@@ -34,7 +34,7 @@ class BasicBucket : public BasicLimiter<BucketAlgorithm, Clock, T> {
     return this->apply([=, this](Meter<BucketAlgorithm>& meter) {
       const Nanos delay = delayOf(meter);
       if (delay == forever || delay > maxWait.timeout()) return Reservation{};
-      return ReservationAccess::make(delay, n > 0 ? meter.book(n, meter.now()) : Booking{}, this, &undo);
+      return ReservationAccess::make(delay, n > 0 ? meter.book(n) : Booking{}, this, &undo);
     });
   }
 
@@ -42,7 +42,7 @@ class BasicBucket : public BasicLimiter<BucketAlgorithm, Clock, T> {
   static void undo(void* self, const Booking& booking) {
     auto& bucket = *static_cast<BasicBucket*>(self);
     bucket.change([&](Meter<BucketAlgorithm>& meter) { meter.cancel(booking); });
-    bucket.wake();
+    bucket.wake(Change::Eased);
   }
 };
 

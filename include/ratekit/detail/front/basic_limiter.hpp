@@ -6,31 +6,21 @@
 #include <ratekit/clock/clock.hpp>
 #include <ratekit/clock/manual_clock.hpp>
 #include <ratekit/detail/front/limiter_access.hpp>
-#include <ratekit/detail/store/memory/plain_cell.hpp>
+#include <ratekit/detail/store/memory/single_limit.hpp>
 #include <ratekit/detail/vocabulary/fail.hpp>
+#include <ratekit/detail/wait/wait_request.hpp>
 #include <ratekit/limiter.hpp>
 #include <ratekit/rate.hpp>
 #include <ratekit/threading.hpp>
 
 #ifndef RATEKIT_NO_THREADS
-#include <ratekit/detail/store/memory/shared_cell.hpp>
-#include <ratekit/detail/wait/waiter.hpp>
+#include <ratekit/clock/sleep.hpp>
+#include <ratekit/detail/wait/block_on.hpp>
 #endif
 
 namespace ratekit::detail {
 
-template <Algorithm A, Threading T>
-struct Storage {
-  PlainCell<A> cell;
-};
-
 #ifndef RATEKIT_NO_THREADS
-template <Algorithm A>
-struct Storage<A, Synchronized> {
-  SharedCell<A> cell;
-  Line line{};
-};
-
 template <class Clock, class T>
 concept CanWait = WaitableClock<Clock> && std::same_as<T, Synchronized>;
 #endif
@@ -42,7 +32,7 @@ class BasicLimiter {
  public:
   /// Takes `n`, or nothing. The fastest way to ask.
   RATEKIT_DETAIL_HOT bool consume(CountArg n = 1) {
-    return storage_.cell.apply(clock_.now(),
+    return limit_.cell.apply(limit_.clock.now(),
                                [n](Meter<A>& meter) RATEKIT_DETAIL_INLINE { return meter.consume(n.value); });
   }
 
@@ -79,7 +69,7 @@ class BasicLimiter {
 
   /// The capacity, or the count per window.
   [[nodiscard]] std::int64_t capacity() const {
-    return storage_.cell.apply(0, [](Meter<A>& meter) { return meter.limit(); });
+    return limit_.cell.apply(0, [](Meter<A>& meter) { return meter.limit(); });
   }
 
   /// Puts the limiter at rest and lifts any block.
@@ -93,30 +83,31 @@ class BasicLimiter {
   /// Refuses every n > 0 for this long. Blocks do not add up: the later end holds.
   void blockFor(DurationArg span) {
     change([span](Meter<A>& meter) { meter.blockFor(span.value); });
+    wake(Change::Blocked);
   }
 
-  [[nodiscard]] ClockOf<Clock>& clock() noexcept { return clock_.get(); }
-  [[nodiscard]] const ClockOf<Clock>& clock() const noexcept { return clock_.get(); }
+  [[nodiscard]] ClockOf<Clock>& clock() noexcept { return limit_.clock.get(); }
+  [[nodiscard]] const ClockOf<Clock>& clock() const noexcept { return limit_.clock.get(); }
 
 #ifndef RATEKIT_NO_THREADS
   /// Blocks until admitted, in arrival order, and through a leaky bucket's delay. Throws on a bad request.
-  void wait(CountArg n = 1) requires CanWait<Clock, T> { blockOn(handle(), {n.value}).valueOrThrow(); }
+  void wait(CountArg n = 1) requires CanWait<Clock, T> { blockOn(operation(n.value), {}).valueOrThrow(); }
 
   /// Like `wait`, but returns false, having taken nothing, after `timeout` or on a bad request.
   [[nodiscard]] bool waitFor(DurationArg timeout, CountArg n = 1) requires CanWait<Clock, T> {
-    return blockOn(handle(), {n.value, timeout.timeout(), true}).admitted();
+    return blockOn(operation(n.value), {timeout.timeout(), true}).admitted();
   }
 
   /// Waits for `n` or the capacity, whichever is less by then, and returns how many it took.
   std::int64_t waitUpTo(CountArg n) requires CanWait<Clock, T> {
-    return blockOn(handle(), {.n = n.value, .upTo = true}).valueOrThrow();
+    return blockOn(operation(n.value), {.upToLimit = true}).valueOrThrow();
   }
 #endif
 
 #if RATEKIT_HAS_STOP_TOKEN
   /// Like `wait`, but returns false, having taken nothing, on a stop or a bad request.
   [[nodiscard]] bool wait(const std::stop_token& stop, CountArg n = 1) requires CanWait<Clock, T> {
-    return blockOn(handle(), {n.value, forever, true}, stop).admitted();
+    return blockOn(operation(n.value), {forever, true}, stop).admitted();
   }
 #endif
 
@@ -124,18 +115,17 @@ class BasicLimiter {
   using Settings = typename A::Settings;
 
   BasicLimiter(const Settings& settings, Clock clock)
-      : clock_{std::move(clock)},
-        storage_{decltype(storage_.cell){Record<A>{typename A::State{clock_.now()}, longAgo, settings, 0}}} {}
+      : limit_{settings, std::move(clock)} {}
 
   /// For a constructor: takes `used` at the time of construction.
   void startWith(Count used) {
-    storage_.cell.apply(longAgo, [used](Meter<A>& meter) { return meter.consume(used); });
+    limit_.cell.apply(longAgo, [used](Meter<A>& meter) { return meter.consume(used); });
   }
 
   /// Runs `verb(meter)` atomically at the present time.
   template <class Verb>
   RATEKIT_DETAIL_INLINE auto apply(Verb verb) const {
-    return storage_.cell.apply(clock_.now(), [this, verb](Meter<A>& meter) RATEKIT_DETAIL_INLINE {
+    return limit_.cell.apply(limit_.clock.now(), [this, verb](Meter<A>& meter) RATEKIT_DETAIL_INLINE {
       refresh(meter);
       return verb(meter);
     });
@@ -151,7 +141,7 @@ class BasicLimiter {
 
   void giveBack(Count n, Time takenAt) {
     change([=](Meter<A>& meter) { meter.refund(n, takenAt); });
-    wake();
+    wake(Change::Eased);
   }
 
   /// Replaces the settings with `next(settings)`. What is used stays used.
@@ -165,15 +155,13 @@ class BasicLimiter {
   }
 
   [[nodiscard]] Settings settings() const {
-    const Locked locked{storage_.cell};
-    return storage_.cell.edit([](Record<A>& record) { return record.settings; });
+    const Locked locked{limit_.cell};
+    return limit_.cell.edit([](Record<A>& record) { return record.settings; });
   }
 
-  void wake([[maybe_unused]] bool settingsChanged = false) {
+  void wake([[maybe_unused]] Change change) {
 #ifndef RATEKIT_NO_THREADS
-    if constexpr (std::same_as<T, Synchronized>) {
-      storage_.line.wake(clock_.now(), settingsChanged ? Line::Change::Settings : Line::Change::Usage);
-    }
+    if constexpr (std::same_as<T, Synchronized>) Waiter::wake(limit_.line, ClockRef{limit_.clock}, change);
 #endif
   }
 
@@ -183,7 +171,7 @@ class BasicLimiter {
   /// If another thread got in since we read the clock, that must not pass for a clock that stepped back.
   RATEKIT_DETAIL_INLINE void refresh(Meter<A>& meter) const {
     if (meter.clock() != meter.now()) [[unlikely]] {
-      meter.setClock(clock_.now());
+      meter.setClock(limit_.clock.now());
     }
   }
 
@@ -191,52 +179,26 @@ class BasicLimiter {
   template <class Verb>
   void restart(Verb verb) {
     {
-      const Time now = clock_.now();
-      const Locked locked{storage_.cell};
-      storage_.cell.edit([&](Record<A>& record) {
+      const Time now = limit_.clock.now();
+      const Locked locked{limit_.cell};
+      limit_.cell.edit([&](Record<A>& record) {
         Meter<A> meter = record.meter(now);
         record.settings = verb(meter, record.settings);
         return ++record.epoch;
       });
     }
-    wake(true);
+    wake(Change::Restarted);
   }
 
 #ifndef RATEKIT_NO_THREADS
-  /// This limit, as `Wait` and `Claim` want it.
-  struct Handle {
-    using Waiter = Wait<Handle>;
-
-    [[nodiscard]] Time now() const { return limiter->clock_.now(); }
-    [[nodiscard]] ClockOf<Clock>& clock() const noexcept { return limiter->clock_.get(); }
-    [[nodiscard]] Line* line() const noexcept {
-      if constexpr (std::same_as<T, Synchronized>) {
-        return &limiter->storage_.line;
-      } else {
-        return nullptr;
-      }
-    }
-    auto apply(Time time, auto verb, auto /*otherwise*/) const { return limiter->storage_.cell.apply(time, verb); }
-
-    [[nodiscard]] auto& lockable() const noexcept { return limiter->storage_.cell; }
-    auto applyLocked(Time time, auto verb) const {
-      return limiter->storage_.cell.edit([&](Record<A>& record) {
-        Meter<A> meter = record.meter(time);
-        limiter->refresh(meter);
-        return verb(meter);
-      });
-    }
-
-    bool operator==(const Handle&) const = default;
-
-    BasicLimiter* limiter;
-  };
-
-  Handle handle() noexcept { return {this}; }
+  [[nodiscard]] Operation operation(Count n = 0) noexcept {
+    Operation take = SingleStore<A, Clock, T>::operationOn(limit_);
+    take.n = n;
+    return take;
+  }
 #endif
 
-  ClockHolder<Clock> clock_;
-  mutable Storage<A, T> storage_;
+  mutable SingleLimit<A, Clock, T> limit_;
 };
 
 }  // namespace ratekit::detail

@@ -2,33 +2,77 @@
 
 #include <cstdint>
 
+#include <ratekit/clock/sleep.hpp>
 #include <ratekit/detail/front/limiter_access.hpp>
-#include <ratekit/detail/wait/waiter.hpp>
+#include <ratekit/detail/wait/block_on.hpp>
 
 namespace ratekit::detail {
 
-/// The waiting verbs, key first, of the limiter `Self`. They mean what those of a single limiter do.
+/// The verbs, key first, of the limiter `Self`, in any store. They mean what those of a single limiter do.
+/// Those that only write return false if the key is invalid or finds no room, or the store did not confirm the change.
 template <class Self, class Key, class Clock>
-class KeyedWaits {
+class KeyedVerbs {
  public:
-  void wait(Key key, CountArg n = 1) requires WaitableClock<Clock> { blockOn(limit(key), {n.value}).valueOrThrow(); }
+  bool consume(Key key, CountArg n = 1) const { return decide(key, n).allowed; }
+  Decision decide(Key key, CountArg n = 1) const { return applyOne(make(key, Verb::Take, n.value)).decision; }
+  [[nodiscard]] Decision peek(Key key, CountArg n = 1) const { return applyOne(make(key, Verb::Peek, n.value)).decision; }
 
-  [[nodiscard]] bool waitFor(Key key, DurationArg timeout, CountArg n = 1) requires WaitableClock<Clock> {
-    return blockOn(limit(key), {n.value, timeout.timeout(), true}).admitted();
+  std::int64_t consumeUpTo(Key key, CountArg n = 1) const { return upTo(make(key, Verb::Take, n.value)); }
+  [[nodiscard]] std::int64_t available(Key key) const { return upTo(make(key, Verb::Peek, unlimited)); }
+
+  bool charge(Key key, CountArg n = 1) const {
+    return applyOne(make(key, Verb::Charge, checkedAmount("charge", n))).isConfirmed;
   }
 
-  std::int64_t waitUpTo(Key key, CountArg n) requires WaitableClock<Clock> {
-    return blockOn(limit(key), {.n = n.value, .upTo = true}).valueOrThrow();
+  bool refund(Key key, CountArg n = 1) const { return giveBack(key, n, forever); }
+
+  bool blockFor(Key key, DurationArg span) const {
+    Operation block = make(key, Verb::Block, 0);
+    block.span = span.value;
+    return applyOne(block).isConfirmed;
+  }
+
+  /// Puts a key at rest and lifts its block.
+  bool reset(Key key) const { return applyOne(make(key, Verb::Reset, 0)).isConfirmed; }
+
+  void wait(Key key, CountArg n = 1) const requires WaitableClock<Clock> {
+    blockOn(make(key, Verb::Take, n.value), {}).valueOrThrow();
+  }
+
+  [[nodiscard]] bool waitFor(Key key, DurationArg timeout, CountArg n = 1) const requires WaitableClock<Clock> {
+    return blockOn(make(key, Verb::Take, n.value), {timeout.timeout(), true}).admitted();
+  }
+
+  std::int64_t waitUpTo(Key key, CountArg n) const requires WaitableClock<Clock> {
+    return blockOn(make(key, Verb::Take, n.value), {.upToLimit = true}).valueOrThrow();
   }
 
 #if RATEKIT_HAS_STOP_TOKEN
-  [[nodiscard]] bool wait(Key key, const std::stop_token& stop, CountArg n = 1) requires WaitableClock<Clock> {
-    return blockOn(limit(key), {n.value, forever, true}, stop).admitted();
+  [[nodiscard]] bool wait(Key key, const std::stop_token& stop, CountArg n = 1) const requires WaitableClock<Clock> {
+    return blockOn(make(key, Verb::Take, n.value), {forever, true}, stop).admitted();
   }
 #endif
 
+ protected:
+  bool giveBack(const Key& key, CountArg n, Time takenAt) const {
+    Operation refund = make(key, Verb::Refund, checkedAmount("refund", n));
+    refund.takenAt = takenAt;
+    return applyOne(refund).isConfirmed;
+  }
+
  private:
-  auto limit(Key key) { return LimiterAccess::handle(static_cast<Self&>(*this), key); }
+  [[nodiscard]] Operation make(const Key& key, Verb verb, Count n) const {
+    Operation operation = LimiterAccess::operation(static_cast<const Self&>(*this), key);
+    operation.verb = verb;
+    operation.n = n;
+    return operation;
+  }
+
+  static Count upTo(Operation request) {
+    request.upTo = true;
+    const Result result = applyOne(request);
+    return result.decision.allowed ? result.amount : 0;
+  }
 };
 
 }  // namespace ratekit::detail

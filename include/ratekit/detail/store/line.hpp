@@ -1,59 +1,86 @@
 #pragma once
 
-#include <atomic>
-#include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <utility>
 
-#include <ratekit/detail/clock/signal.hpp>
+#include <ratekit/detail/clock/clock_access.hpp>
+#include <ratekit/detail/store/operation.hpp>
+
+// Lock order, for the whole library: lines, by address; then the cells and shards of limits, by address; then a
+// timeline; then a signal. No lock is held during a round trip.
 
 namespace ratekit::detail {
 
-/// Where a waiter stands.
-struct Turn {
-  enum class Status : std::uint8_t { Waiting, Admitted, GaveUp, Impossible };
+class Line;
+class Waiter;
 
-  Status status = Status::Waiting;
-  Time at = forever;  // waiting: when it is due; admitted: when its delay ends
+/// One waiter's place in the line of one limit. Times are by that limit's clock. The line's lock guards it.
+struct Place {
+  enum class State : std::uint8_t { Out, Waiting, Delayed };
 
-  [[nodiscard]] bool waiting() const noexcept { return status == Status::Waiting; }
+  Operation* operation;
+  std::shared_ptr<Line> line;
+  ClockRef clock;
+  Waiter* waiter = nullptr;
+  State state = State::Out;
+  WaitTerms terms{};
+  Count wanted = 0;
+  Time lastRead = 0;  // by the waiter itself, before it locks
+  Time now = 0;
+  Time arrival = 0;
+  Time deadline = forever;
+  Time wakesAt = forever;  // when the waiter next looks by itself
+  Time freedAt = forever;  // when it stopped holding up those behind, until they have been told
+
+  // While waiting.
+  Count n = 0;  // the room that it holds
+  Time holdsFrom = longAgo;   // from then on, those behind leave room for its n
+  bool isBottleneck = false;  // this is the limit that the waiter waits for
+  Time dueAt = forever;       // if so, when it should ask again
+  bool isQueued = false;  // behind the head, when it last asked
+  bool mustLook = false;      // something has changed, whichever limit it waits for
+  std::uint64_t changesSeen = 0;
+
+  // While sitting out a leaky bucket's delay.
+  Time release = longAgo;
+  Time missedAt = forever;  // from then on, leaving would take the turn of those behind
+  bool hasOwnDelay = false;
+
+  std::uint64_t ticket = 0;        // the order of arrival
+  std::uint64_t queuedBefore = 0;  // the sum of n over all who came earlier; only differences matter
+  Place* ahead = nullptr;
+  Place* behind = nullptr;
+
+  [[nodiscard]] bool hasTimedOut(Time at) const noexcept { return at >= deadline && deadline != forever; }
 };
 
-/// One waiter's place in one line. While it is in the line, the line's lock guards its fields.
-class Place {
+/// Places in the order of their tickets.
+class PlaceList {
  public:
-  Place(Signal& wakes, std::uint64_t arrival) noexcept : signal{wakes}, ticket{arrival} {}
-  Place(const Place&) = delete;
-  Place& operator=(const Place&) = delete;
-  virtual ~Place() = default;
+  [[nodiscard]] Place* front() const noexcept { return front_; }
+  [[nodiscard]] Place* back() const noexcept { return back_; }
 
-  /// Orders arrivals across all lines, so that two who wait in several lines agree on who is first.
-  static std::uint64_t nextTicket() noexcept {
-    static std::atomic<std::uint64_t> tickets{0};
-    return tickets.fetch_add(1, std::memory_order_relaxed);
+  void insert(Place& place) noexcept {
+    Place* ahead = front_ != nullptr && place.ticket < front_->ticket ? nullptr : back_;
+    while (ahead != nullptr && ahead->ticket > place.ticket) ahead = ahead->ahead;
+    place.ahead = ahead;
+    place.behind = std::exchange(ahead != nullptr ? ahead->behind : front_, &place);
+    (place.behind != nullptr ? place.behind->ahead : back_) = &place;
   }
 
-  /// Takes what the waiter came for, if it is `first` and due.
-  virtual Turn attempt(Time now, bool first) = 0;
-  /// A guest takes by itself, and so must hear of every change.
-  [[nodiscard]] virtual bool isGuest() const noexcept = 0;
-
-  Signal& signal;
-  std::uint64_t ticket;
-  Time from = longAgo;  // it cannot count as admitted earlier than this
-  Time deadline = forever;
-  Time holdsFrom = longAgo;  // until then, those behind may pass
-  Turn turn;
+  void erase(Place& place) noexcept {
+    (place.ahead != nullptr ? place.ahead->behind : front_) = place.behind;
+    (place.behind != nullptr ? place.behind->ahead : back_) = place.ahead;
+  }
 
  private:
-  friend class Line;
-  Place* ahead_ = nullptr;
-  Place* behind_ = nullptr;
+  Place* front_ = nullptr;
+  Place* back_ = nullptr;
 };
 
-/// The waiters of one limit, in arrival order. Whichever thread comes by serves all who are due, so the outcome does
-/// not depend on the order in which threads wake. All but `wake` need the lock.
+/// Those who wait for one limit in this process. A store only keeps it; `Waiter` has the rules.
 class Line {
  public:
   Line() = default;
@@ -65,96 +92,27 @@ class Line {
   void lock() { mutex_.lock(); }
   void unlock() { mutex_.unlock(); }
 
+  /// A waiter joins all its lines under all their locks, so any two waiters have one order everywhere.
   void join(Place& place) noexcept {
-    Place* ahead = back_;
-    while (ahead != nullptr && ahead->ticket > place.ticket) ahead = ahead->ahead_;
-    place.ahead_ = ahead;
-    place.behind_ = std::exchange(ahead != nullptr ? ahead->behind_ : front_, &place);
-    (place.behind_ != nullptr ? place.behind_->ahead_ : back_) = &place;
-    if (place.isGuest()) ++guests_;
+    place.ticket = ++tickets_;
+    place.queuedBefore = std::exchange(queued_, queued_ + static_cast<std::uint64_t>(place.n));
+    move(place, Place::State::Waiting);
   }
 
-  /// Takes out a waiter that is still waiting. Its leaving counts from `moment`.
-  void leave(Place& place, Time moment, Time now) {
-    dismiss(place, {Turn::Status::GaveUp}, moment);
-    serve(now);
+  void move(Place& place, Place::State state) noexcept {
+    if (place.state != Place::State::Out) (place.state == Place::State::Waiting ? waiting : delayed).erase(place);
+    place.state = state;
+    if (state != Place::State::Out) (state == Place::State::Waiting ? waiting : delayed).insert(place);
   }
 
-  void serve(Time now) {
-    for (Place* place = front_; place != nullptr;) {
-      Place& current = *std::exchange(place, place->behind_);
-      if (now < current.holdsFrom) continue;
-      const Turn turn = current.attempt(now, true);
-      if (!turn.waiting()) {
-        dismiss(current, turn, turn.status == Turn::Status::Admitted ? longAgo : now);
-      } else if (now >= current.deadline && current.deadline != forever) {
-        dismiss(current, {Turn::Status::GaveUp}, current.deadline);
-      } else {
-        if (head_ != &current || turn.at != current.turn.at) current.signal.raise();
-        head_ = &current;
-        current.turn = turn;
-        return;
-      }
-    }
-    head_ = nullptr;
-  }
-
-  /// The waiter whose turn is next, as of the last `serve`.
-  [[nodiscard]] const Place* head() const noexcept { return head_; }
-
-  /// When the head is due, or gives up.
-  [[nodiscard]] Time nextEvent() const noexcept {
-    return head_ != nullptr ? least(head_->turn.at, head_->deadline) : forever;
-  }
-
-  /// Whether nobody who came earlier holds the line.
-  [[nodiscard]] bool isFirst(const Place& place, Time now) const noexcept {
-    const Place* ahead = front_;
-    while (ahead != &place && now < ahead->holdsFrom) ahead = ahead->behind_;
-    return ahead == &place;
-  }
-
-  /// Sends a waiter away at once if its request can never fit.
-  void review(Place& place, Time now) {
-    const Turn turn = place.attempt(now, false);
-    if (!turn.waiting()) dismiss(place, turn, now);
-  }
-
-  enum class Change : std::uint8_t { Usage, Settings };
-
-  /// To be called after a change that may let waiters through sooner.
-  void wake(Time now, Change change) {
-    const std::lock_guard guard{mutex_};
-    for (Place* place = change == Change::Settings || guests_ > 0 ? front_ : nullptr; place != nullptr;) {
-      Place& current = *std::exchange(place, place->behind_);
-      if (current.isGuest()) {
-        current.signal.raise();
-      } else if (change == Change::Settings) {
-        review(current, now);
-      }
-    }
-    serve(now);
-  }
+  PlaceList waiting;
+  PlaceList delayed;
+  std::uint64_t changes = 0;  // how often room was freed
 
  private:
-  void dismiss(Place& place, Turn turn, Time moment) {
-    // Who was held up by this waiter must not count as admitted while it still stood in the way.
-    if (place.behind_ != nullptr && (place.ahead_ == nullptr || head_ == &place)) {
-      place.behind_->from = most(place.behind_->from, most(place.from, moment));
-    }
-    (place.ahead_ != nullptr ? place.ahead_->behind_ : front_) = place.behind_;
-    (place.behind_ != nullptr ? place.behind_->ahead_ : back_) = place.ahead_;
-    if (head_ == &place) head_ = nullptr;
-    if (place.isGuest()) --guests_;
-    place.turn = turn;
-    place.signal.dismissed();
-  }
-
   std::mutex mutex_;
-  Place* front_ = nullptr;
-  Place* back_ = nullptr;
-  Place* head_ = nullptr;
-  std::size_t guests_ = 0;
+  std::uint64_t tickets_ = 0;
+  std::uint64_t queued_ = 0;
 };
 
 }  // namespace ratekit::detail

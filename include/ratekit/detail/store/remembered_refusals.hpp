@@ -1,52 +1,52 @@
 #pragma once
 
+#include <array>
+#include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <vector>
 
-#include <ratekit/decision.hpp>
+
+#include <ratekit/detail/store/memory/hasher.hpp>
 #include <ratekit/detail/store/memory/plain_cell.hpp>
 #include <ratekit/detail/store/memory/version_lock.hpp>
-#include <ratekit/keyed/key.hpp>
+#include <ratekit/detail/store/store.hpp>
+#include <ratekit/detail/vocabulary/on_exit.hpp>
 #include <ratekit/policy.hpp>
 
-namespace ratekit::redis::detail {
+namespace ratekit::detail {
 
-using namespace ratekit::detail;
-
-/// Recent refusals, in a fixed number of places: a key that loses its place merely asks Redis again. Thread-safe.
-class RefusalCache {
+/// Keeps a store's recent refusals in a fixed number of places; a key that loses its place merely asks again.
+/// They answer a `Guess`, and with `answersTakes` a take too. Keys are texts, and every operation has a policy.
+class RememberedRefusals final : public StoreWrapper {
  public:
-  /// Returns the refusal of the same request if it still holds, and otherwise `ask()`.
-  Decision decide(std::string_view key, const Policy& policy, Count n, Time now, std::invocable auto ask) {
-    Slot& slot = slotOf(key);
-    std::uint64_t generation = 0;
-    {
-      const Locked locked{slot.lock};
-      const std::optional<Refusal>& known = slot.refusal;
-      if (known && now >= known->at && now < known->end && known->n == n && known->key == key &&
-          known->policy == policy) {
-        return aged(known->decision, now - known->at);
-      }
-      generation = slot.generation;
+  RememberedRefusals(Store& inner, bool answersTakes)
+      : StoreWrapper{inner}, clock_{inner.clockOf({})}, answersTakes_{answersTakes} {}
+  RememberedRefusals(const RememberedRefusals&) = delete;
+  RememberedRefusals& operator=(const RememberedRefusals&) = delete;
+  ~RememberedRefusals() { delete slots_.load(); }
+
+  void answerEarly(Operation& operation) override {
+    if (isPlainRequest(operation)) {
+      const std::uint64_t hash = hasher_.hash<std::string>(operation.key.text());
+      operation.notes.now = clock_.now();
+      operation.notes.version = versions_[hash % versions_.size()];
+      if (operation.verb == Verb::Guess || (operation.verb == Verb::Take && answersTakes_)) recall(operation, hash);
     }
-    const Decision decision = ask();
-    if (decision.reason != Reason::Limited) return decision;
-    // What never ends by itself ends by a reset, which we would otherwise never hear of.
-    const Time end = after(now, decision.retryAfter == never ? 1'000'000'000 : decision.retryAfter.count());
-    const Locked locked{slot.lock};
-    if (slot.generation == generation) slot.refusal = {std::string{key}, policy, n, now, end, decision};
-    return decision;
+    if (operation.isPending()) inner().answerEarly(operation);
   }
 
-  /// Also discards a refusal that is on its way.
-  void forget(std::string_view key) {
-    Slot& slot = slotOf(key);
-    const Locked locked{slot.lock};
-    slot.refusal.reset();
-    ++slot.generation;
+  void amend(Operation& operation) override {
+    inner().amend(operation);
+    const std::uint64_t hash = hasher_.hash<std::string>(operation.key.text());
+    if (!operation.isRequest()) {
+      ++versions_[hash % versions_.size()];  // which also discards a refusal that is on its way
+      forget(hash);
+    } else if (isPlainRequest(operation) && operation.result.decision.reason == Reason::Limited) {
+      succeeds([&] { remember(operation, hash); });
+    }
   }
 
  private:
@@ -61,21 +61,64 @@ class RefusalCache {
 
   struct Slot {
     VersionLock lock;
-    std::uint64_t generation = 0;
     std::optional<Refusal> refusal;
   };
 
-  static Decision aged(Decision decision, Nanos age) noexcept {
-    if (decision.retryAfter != never) decision.retryAfter -= std::chrono::nanoseconds{age};
-    if (decision.resetAfter != never) decision.resetAfter -= std::chrono::nanoseconds{age};
-    return decision;
+  using Slots = std::array<Slot, 4096>;
+
+  static bool isPlainRequest(const Operation& operation) noexcept {
+    return operation.isRequest() && !operation.upTo && operation.terms == nullptr &&
+           operation.key.text().size() <= maxKeyBytes;
   }
 
-  Slot& slotOf(std::string_view key) { return slots_[hasher_.hash<std::string>(key) % places]; }
+  [[nodiscard]] Slot* findSlot(std::uint64_t hash) const noexcept {
+    Slots* slots = slots_.load(std::memory_order_acquire);
+    return slots != nullptr ? &(*slots)[hash % slots->size()] : nullptr;
+  }
 
-  static constexpr std::size_t places = 4096;
+  void recall(Operation& operation, std::uint64_t hash) const {
+    Slot* slot = findSlot(hash);
+    if (slot == nullptr) return;
+    const Time now = operation.notes.now;
+    const Locked locked{slot->lock};
+    const std::optional<Refusal>& known = slot->refusal;
+    if (!known || now < known->at || now >= known->end || known->n != operation.n ||
+        known->key != operation.key.text() || known->policy != *operation.policy) {
+      return;
+    }
+    Decision& decision = operation.result.decision = known->decision;
+    if (decision.retryAfter != never) decision.retryAfter -= std::chrono::nanoseconds{now - known->at};
+    if (decision.resetAfter != never) decision.resetAfter -= std::chrono::nanoseconds{now - known->at};
+    operation.result.isApplied = true;
+  }
+
+  void remember(const Operation& operation, std::uint64_t hash) {
+    if (slots_.load() == nullptr) {
+      auto made = std::make_unique<Slots>();
+      if (Slots* none = nullptr; slots_.compare_exchange_strong(none, made.get())) static_cast<void>(made.release());
+    }
+    const Decision& decision = operation.result.decision;
+    const Time now = operation.notes.now;
+    // What never ends by itself ends by a reset, which we would otherwise never hear of.
+    const Time end = after(now, decision.retryAfter == never ? 1'000'000'000 : decision.retryAfter.count());
+    Slot& slot = *findSlot(hash);
+    const Locked locked{slot.lock};
+    if (versions_[hash % versions_.size()] != operation.notes.version) return;
+    slot.refusal = {std::string{operation.key.text()}, *operation.policy, operation.n, now, end, decision};
+  }
+
+  void forget(std::uint64_t hash) const noexcept {
+    if (Slot* slot = findSlot(hash)) {
+      const Locked locked{slot->lock};
+      slot->refusal.reset();
+    }
+  }
+
+  ClockRef clock_;
+  bool answersTakes_;
   Hasher hasher_;
-  std::vector<Slot> slots_{places};
+  std::array<std::atomic<std::uint64_t>, 64> versions_{};  // count the changes to the keys that hash there
+  std::atomic<Slots*> slots_{nullptr};                     // made on the first refusal
 };
 
-}  // namespace ratekit::redis::detail
+}  // namespace ratekit::detail

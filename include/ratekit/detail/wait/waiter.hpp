@@ -1,164 +1,434 @@
 #pragma once
 
+#include <cstdint>
 #include <mutex>
-#include <optional>
+#include <span>
 #include <utility>
 
-#include <ratekit/clock/sleep.hpp>
-#include <ratekit/detail/algorithm/meter.hpp>
-#include <ratekit/detail/store/line.hpp>
-#include <ratekit/detail/vocabulary/fail.hpp>
+#include <ratekit/detail/store/store.hpp>
+#include <ratekit/detail/vocabulary/on_exit.hpp>
+#include <ratekit/detail/wait/wait_request.hpp>
 
 namespace ratekit::detail {
 
-struct WaitRequest {
-  Count n;
-  Nanos timeout = forever;
-  bool canSayNo = false;  // it returns a bool
-  bool upTo = false;      // settle for the limit, where n is above it
-};
-
-/// How a wait ended.
-struct WaitResult {
-  Turn::Status status = Turn::Status::Waiting;
-  Count n = 0;
-  Count limit = 0;
-  Reason reason = Reason::Ok;  // why it was impossible
-
-  [[nodiscard]] bool admitted() const noexcept { return status == Turn::Status::Admitted; }
-
-  /// For the waits that have no other way to say no.
-  Count valueOrThrow() const {
-    if (admitted()) return n;
-    if (n < 0) fail("cannot wait for ", n, "; n must not be negative");
-    if (reason == Reason::Invalid) fail("cannot wait on a key of over 1024 bytes");
-    fail("cannot wait for ", n, ", which is above the limit of ", limit);
-  }
-};
-
-template <class Handle>
-void cancelBooking(const Handle& handle, Time now, const Booking& booking) {
-  const auto undo = [&](auto& meter) {
-    meter.cancel(booking);
-    return true;
-  };
-  handle.apply(now, undo, [](const Decision& /*refusal*/) { return false; });
-  if (const auto line = handle.line()) line->wake(now, Line::Change::Usage);
-}
-
-/// One wait on one limit in this process, as steps that never block. A thread or an event loop sleeps between them.
+/// One wait, for one limit or several, in any store, as steps that never block. A thread or an executor drives it.
 ///
-/// A `Handle` names the limit. It has `now()`, `clock()`, `line()`, and `apply(clock, verb, otherwise)`, which returns
-/// `verb(meter)`, or `otherwise(refusal)` where a key is invalid or finds no room.
-template <class Handle>
-class Wait final : Place {
+/// It stands in the line of each limit, and is admitted once each has room for it *and* for those ahead who hold room
+/// there. A waiter holds only its own n, and only from when others could still delay it there. So a large request is not
+/// starved, and a user who must wait an hour does not stall a shared limit.
+///
+/// The limit that keeps it longest is its bottleneck. The first in a line whose bottleneck that is, is the line's head.
+/// Only heads have timers and hear of changes; those behind are queued, and sleep until they are the head.
+///
+/// A waiter for one limit in memory is *served*: whichever thread comes by takes its turn for it, so the outcome does not
+/// depend on the order in which threads wake. Any other is woken to take its own.
+class Waiter {
  public:
-  Wait(Handle handle, WaitRequest request, Signal& wakes)
-      : Place{wakes, nextTicket()}, handle_{std::move(handle)}, line_{handle_.line()}, request_{request} {}
+  /// What the driver must do before the next step.
+  struct Next {
+    enum class Action : std::uint8_t { Sleep, Apply, Nothing };  // `Apply` the operations, in a transaction
 
-  ~Wait() override {
-    if (!joined_) return;
-    const std::lock_guard lock{*line_};
-    if (turn.waiting()) line_->leave(*this, handle_.now(), handle_.now());
+    Action action;
+    Alarm alarm{forever};
+    const ClockRef* clock = nullptr;  // of the alarm
+  };
+
+  /// There is a place for each operation, and they are sorted by the addresses of their lines.
+  Waiter(std::span<Operation> operations, std::span<Place> places, WaitRequest request, Signal& signal) noexcept
+      : operations_{operations}, places_{places}, request_{request}, signal_{signal} {
+    for (const Operation& operation : operations_) isInMemory_ = isInMemory_ && operation.isInMemory();
+    for (Place& place : places_) place.waiter = this;
   }
 
-  /// When to step again, or nothing once the wait is over.
-  std::optional<Alarm> step() {
-    const Time now = handle_.now();
-    std::unique_lock lock{*line_};
-    if (!joined_) join(now);
-    if (turn.waiting() && !signal.stopped()) line_->serve(now);
-    signal.clear();
-    if (turn.waiting() && (signal.stopped() || (now >= deadline && deadline != forever))) line_->leave(*this, now, now);
-    if (turn.waiting()) return Alarm{line_->head() == this ? line_->nextEvent() : deadline, line_->nextEvent()};
-    lock.unlock();
+  /// For operations that are taken already: only sits out `delay`, at a place in a line of its own. A stop gives them back.
+  Waiter(std::span<Operation> operations, Place& place, Nanos delay, Signal& signal)
+      : Waiter{operations, {&place, 1}, {}, signal} {
+    hasJoined_ = isOnlyDelay_ = true;
+    place.release = after(place.clock.now(), delay);
+    place.line->move(place, Place::State::Delayed);
+  }
 
-    if (turn.status == Turn::Status::Admitted && turn.at > admittedAt_ && turn.at > now) {
-      if (!signal.stopped()) return Alarm{turn.at};
-      cancelBooking(handle_, now, booking_);
-      turn = {Turn::Status::GaveUp};
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+
+  /// One that an exception cuts short, or that its executor abandons, leaves its lines.
+  ~Waiter() {
+    if (isDone_ || !hasJoined_) return;
+    const std::lock_guard lock{*this};
+    leave(WaitResult::Status::GaveUp);
+    for (Place& place : places_) serve(*place.line, place.clock.now(), place.now);
+  }
+
+  Next step() {
+    for (Place& place : places_) place.lastRead = place.clock.now();
+    const std::lock_guard lock{*this};
+    for (Place& place : places_) serve(*place.line, place.lastRead);
+    for (Place& place : places_) place.now = place.lastRead;
+    if (!hasJoined_) join();
+    signal_.clear();
+    advance();
+    for (Place& place : places_) {
+      if (place.freedAt != forever) serve(*place.line, place.now, std::exchange(place.freedAt, forever));
     }
-    result_.status = turn.status;
-    joined_ = false;
-    return std::nullopt;
+    if (asking_ != Asking::Nothing) return {Next::Action::Apply};
+    isDone_ = !isWaiting();
+    return isDone_ ? Next{Next::Action::Nothing} : Next{Next::Action::Sleep, alarm_, &sleeper_->clock};
   }
 
-  void sleep(Alarm alarm, ThreadSignal& wakes) const { ClockAccess::sleep(handle_.clock(), alarm, wakes); }
+  [[nodiscard]] std::span<Operation> operations() const noexcept { return operations_; }
   [[nodiscard]] const WaitResult& result() const noexcept { return result_; }
-  [[nodiscard]] const Handle& handle() const noexcept { return handle_; }
+
+  /// To be called after a change to the line's limit, with no lock held.
+  static void wake(Line& line, const ClockRef& clock, Change change) {
+    const std::lock_guard lock{line};
+    if (line.waiting.front() == nullptr && line.delayed.front() == nullptr) return;
+    const Time now = clock.now();
+    if (change != Change::Eased) {
+      releaseDelayed(line, now);
+      recall(line, now, change == Change::Blocked ? Recall::Blocked : Recall::Restarted);
+    }
+    // A request may no longer fit at all.
+    for (Place* next = change == Change::Restarted ? line.waiting.front() : nullptr; next != nullptr;) {
+      Place& place = *std::exchange(next, next->behind);
+      place.mustLook = true;
+      prompt(place, now);
+    }
+    serve(line, now, now);
+  }
+
+  void lock() {
+    for (Place& place : places_) place.line->lock();
+  }
+  void unlock() {
+    for (Place& place : places_) place.line->unlock();
+  }
 
  private:
-  void join(Time now) {
-    from = now;
-    deadline = after(now, request_.timeout);
-    line_->join(*this);
-    joined_ = true;
-    if (!signal.stopped()) line_->review(*this, now);
-  }
+  using Status = WaitResult::Status;
+  using State = Place::State;
 
-  [[nodiscard]] bool isGuest() const noexcept override { return false; }
+  /// What the operations are out for. With limits outside memory, that spans two steps.
+  enum class Asking : std::uint8_t { Nothing, ForRoom, WhetherBlocked, ToGiveBack };
+  enum class Recall : std::uint8_t { Blocked, Restarted, Missed };
 
-  Turn attempt(Time now, bool first) override {
-    if (signal.stopped()) return {Turn::Status::GaveUp};
-    admittedAt_ = now;
-    return handle_.apply(
-        now, [&](auto& meter) { return attempt(meter, now, first); },
-        [&](const Decision& refusal) -> Turn {
-          result_ = {.n = request_.n, .reason = refusal.reason};
-          if (refusal.reason == Reason::Invalid) return {Turn::Status::Impossible};
-          return {Turn::Status::Waiting, after(now, refusal.retryAfter.count())};
-        });
-  }
+  /// What lies ahead of a place.
+  struct Standing {
+    Count reserved = 0;
+    bool isQueued = false;
+    bool isBehindBusy = false;  // someone ahead has been woken, and has yet to act
+    bool isBehindEventLoop = false;
+    Time nextEvent = forever;
+  };
 
-  template <Algorithm A>
-  Turn attempt(Meter<A>& meter, Time now, bool first) {
-    const Count n = request_.upTo ? least(request_.n, meter.limit()) : request_.n;
-    result_ = {.n = n, .limit = meter.limit()};
-    if (n < 0 || n > meter.limit()) return {Turn::Status::Impossible};
-    if (n == 0) return {Turn::Status::Admitted, now};
-    if (!first) return {};
+  /// On a real clock, a waiter counts from at most this long before it leaves, so that a paused process sends no burst.
+  static constexpr Nanos mostLateness = 10'000'000;
 
-    const Plan plan = meter.plan(n, from);
-    if (plan.due > meter.now() || plan.release == forever) {
-      return {Turn::Status::Waiting, plan.release == forever ? forever : plan.due};
+  // What a line does. Its lock is held.
+
+  /// Lets those through whose time has come. `freedAt` is when room was freed, if it was.
+  static void serve(Line& line, Time now, Time freedAt = forever) {
+    if (releaseDelayed(line, now)) freedAt = least(freedAt, now);
+    if (freedAt != forever) ++line.changes;
+    for (Place* next = line.waiting.front(); next != nullptr;) {
+      Place& head = *std::exchange(next, next->behind);
+      if (!head.isBottleneck) continue;
+      head.dueAt = least(head.dueAt, freedAt);
+      if (head.dueAt > now && !head.hasTimedOut(now)) return;
+      if (!prompt(head, now)) return;
+      freedAt = most(freedAt == forever ? longAgo : freedAt, std::exchange(head.freedAt, forever));
     }
-    // The limit's time may stand ahead of the clock that the deadline and the delay go by.
-    const Time release = after(least(plan.due, now), until(plan.due, plan.release));
-    if (release > deadline) return {};
-    booking_ = meter.book(n, plan.takeAt);
-    return {Turn::Status::Admitted, release};
   }
 
-  Handle handle_;
-  decltype(std::declval<Handle&>().line()) line_;
+  /// Has a waiter look at its limits. True if it has left the waiting.
+  static bool prompt(Place& place, Time now) {
+    Waiter& waiter = *place.waiter;
+    const Time alarm = waiter.alarm_.own;
+    place.now = waiter.isServed() ? now : place.now;
+    // If that throws, the waiter tries by itself, and the exception goes to the caller whose it is.
+    const bool acted = waiter.isServed() && succeeds([&] { waiter.advance(); });
+    if (!acted || (waiter.isWaiting() && waiter.alarm_.own != alarm)) waiter.signal_.raise();
+    return place.state != State::Waiting;
+  }
+
+  /// Ends the delays that are over, in order. True if some had to queue again.
+  static bool releaseDelayed(Line& line, Time now) {
+    for (Place* next = line.delayed.front(); next != nullptr && next->release <= now;) {
+      Place& place = *std::exchange(next, next->behind);
+      if (now >= place.missedAt) return recall(line, now, Recall::Missed);
+      if (place.waiter->isServed() && !place.waiter->signal_.stopped()) place.waiter->leave(Status::Admitted);
+    }
+    return false;
+  }
+
+  /// Sends those whose delays no longer hold back to the front of the line. The newest goes first, so that each can give
+  /// its place in the bucket back. Outside memory that would take a round trip, and the place stays taken.
+  static bool recall(Line& line, Time now, Recall cause) {
+    for (Place* next = line.delayed.back(); next != nullptr;) {
+      Place& place = *std::exchange(next, next->ahead);
+      Operation& operation = *place.operation;
+      const bool isInMemory = operation.isInMemory();
+      const bool stays = cause == Recall::Missed    ? !(isInMemory && place.hasOwnDelay) && now < place.missedAt
+                         : cause == Recall::Blocked ? !isInMemory || place.release <= now
+                                                    : !place.hasOwnDelay || place.release <= now;
+      if (stays) continue;
+      if (isInMemory) {
+        // A booking does not outlast the settings that it was made under, but all of it is still in the bucket.
+        Operation back{operation.store, operation.key, operation.policy,
+                       cause == Recall::Restarted ? Verb::Refund : Verb::Cancel, place.n};
+        back.booking = operation.booking;
+        succeeds([&] { back.store->apply({&back, 1}); });
+      }
+      requeue(place, now);
+      if (!place.waiter->isServed()) place.waiter->signal_.raise();
+    }
+    return true;
+  }
+
+  static void requeue(Place& place, Time now) noexcept {
+    place.operation->booking = {};
+    place.line->move(place, State::Waiting);
+    place.arrival = now;
+    place.holdsFrom = longAgo;
+    place.dueAt = forever;
+    place.isBottleneck = true;
+    place.mustLook = !place.waiter->isServed();
+  }
+
+  static Standing standingOf(const Place& place) noexcept {
+    Standing standing;
+    for (const Place* ahead = place.line->waiting.front(); ahead != &place; ahead = ahead->behind) {
+      if (place.now < ahead->holdsFrom) continue;
+      const Waiter& other = *ahead->waiter;
+      standing.isBehindBusy = standing.isBehindBusy || other.isBusy(place);
+      standing.nextEvent = least(standing.nextEvent, ahead->wakesAt);
+      standing.isQueued = ahead->isBottleneck;
+      // Behind the head only an estimate is needed, and it spares a walk along the whole line.
+      const std::uint64_t n = standing.isQueued ? place.queuedBefore - ahead->queuedBefore : std::uint64_t(ahead->n);
+      standing.reserved = least(standing.reserved + static_cast<Count>(least(n, maxCount)), maxCount);
+      if (standing.isQueued) {
+        standing.isBehindEventLoop = other.signal_.isOnEventLoop();
+        break;
+      }
+    }
+    if (standing.isBehindBusy) standing.nextEvent = place.now;
+    return standing;
+  }
+
+  // What one waiter does. The locks of all its lines are held.
+
+  [[nodiscard]] bool isServed() const noexcept { return isInMemory_ && places_.size() == 1 && !isOnlyDelay_; }
+  [[nodiscard]] bool isWaiting() const noexcept { return result_.status == Status::Waiting; }
+
+  /// Whether a timeout at `behind` should wait for this waiter to act. Real time does not stand still for a round trip.
+  [[nodiscard]] bool isBusy(const Place& behind) const noexcept {
+    if (isServed() || signal_.isOnEventLoop() || (!isInMemory_ && behind.clock.timeline() == nullptr)) return false;
+    return asking_ != Asking::Nothing || signal_.raised();
+  }
+
+  template <class Predicate>
+  [[nodiscard]] Place* findPlace(State state, Predicate wanted) const noexcept {
+    for (Place& place : places_) {
+      if (place.state == state && wanted(place)) return &place;
+    }
+    return nullptr;
+  }
+
+  void join() noexcept {
+    hasJoined_ = true;
+    for (Place& place : places_) {
+      place.arrival = place.now;
+      place.deadline = after(place.now, request_.timeout);
+      place.wanted = place.operation->n;
+      place.n = most(least(place.wanted, maxCount), 0);
+      place.mustLook = true;
+      place.line->join(place);
+    }
+  }
+
+  void advance() {
+    OnExit abandonQuestion{[this] { asking_ = Asking::Nothing; }};
+    while (true) {
+      const Asking answered = std::exchange(asking_, Asking::Nothing);
+      if (answered == Asking::ForRoom) absorbAnswer();
+      if (answered == Asking::WhetherBlocked) absorbBlocks();
+      if (answered == Asking::ToGiveBack) return;
+      if (isWaiting()) chooseQuestion();
+      if (asking_ == Asking::Nothing && result_.status != Status::Admitted && !isWaiting()) askToGiveBack();
+      if (asking_ == Asking::Nothing || !isInMemory_) return abandonQuestion.dismiss();
+      for (Operation& operation : operations_) operation.result = {};
+      operations_.front().store->apply(operations_);
+    }
+  }
+
+  /// Either sets the operations up for a question, or sets the alarm, or ends the wait.
+  void chooseQuestion() {
+    if (signal_.stopped()) return leave(Status::GaveUp);
+    if (findPlace(State::Waiting, [](const Place& /*any*/) { return true; }) == nullptr) return sitOutDelay();
+    Place* bottleneck = findPlace(State::Waiting, [](const Place& place) { return place.isBottleneck; });
+    const bool isDue = bottleneck != nullptr && bottleneck->dueAt <= least(bottleneck->now, bottleneck->deadline);
+    if (isDue && bottleneck->dueAt != forever) return askForRoom(bottleneck);
+    if (bottleneck == nullptr || findPlace(State::Waiting, [](const Place& place) { return place.mustLook; }) != nullptr) {
+      return askForRoom(nullptr);
+    }
+
+    const Standing standing = standingOf(*bottleneck);
+    const auto hasTimedOut = [](const Place& place) { return place.hasTimedOut(place.now); };
+    if (findPlace(State::Waiting, hasTimedOut) != nullptr) {
+      // Someone ahead may be about to make way as of a moment before the deadline. Look again until they have.
+      if (!standing.isBehindBusy) return leave(Status::GaveUp);
+      return setAlarm(*bottleneck, {bottleneck->now});
+    }
+    setAlarm(*bottleneck, {least(bottleneck->dueAt, bottleneck->deadline), standing.nextEvent, standing.isBehindEventLoop});
+  }
+
+  /// Asks as of the moment at which `due` said that there would be room, or without one as of now.
+  void askForRoom(const Place* due) {
+    const Nanos lateness = due != nullptr ? until(due->dueAt, due->now) : 0;
+    const Nanos counted = due != nullptr && due->clock.timeline() == nullptr ? least(lateness, mostLateness) : lateness;
+    bool isQueued = false;
+    for (Place& place : places_) {
+      const bool waits = place.state == State::Waiting;
+      const Standing standing = waits && place.n > 0 ? standingOf(place) : Standing{};
+      WaitTerms& terms = place.terms;
+      terms.now = place.now;
+      terms.asOf = least(most(before(place.now, counted), place.arrival), place.now);
+      terms.wasDue = terms.asOf > place.arrival;
+      terms.deadline = after(place.deadline, lateness - counted);  // waking late is not the waiter's fault
+      terms.reserved = standing.reserved;
+      terms.upToLimit = request_.upToLimit;
+      place.operation->terms = &terms;
+      place.operation->n = waits ? place.wanted : 0;
+      place.isQueued = standing.isQueued;
+      place.mustLook = false;
+      place.changesSeen = place.line->changes;
+      isQueued = isQueued || standing.isQueued;
+    }
+    // One who is queued only finds out whether the request is bad, and which of its limits is the slowest.
+    ask(Asking::ForRoom, !isQueued ? Verb::Take : places_.size() > 1 ? Verb::Peek : Verb::Guess);
+  }
+
+  void ask(Asking question, Verb verb) noexcept {
+    asking_ = question;
+    for (Operation& operation : operations_) operation.verb = verb;
+    tookPart_ = verb == Verb::Take;
+  }
+
+  void absorbAnswer() {
+    Place* slowest = nullptr;
+    const auto waitOf = [](const Place& place) { return place.operation->result.decision.retryAfter.count(); };
+    for (Place& place : places_) {
+      if (place.state != State::Waiting || place.operation->n != place.wanted) continue;
+      const Result& answer = place.operation->result;
+      const bool isRefused = !answer.decision.allowed;
+      result_.n = answer.amount;
+      if (isRefused && (answer.decision.reason == Reason::Invalid || answer.decision.reason == Reason::TooLarge)) {
+        result_.refusal = answer.decision;
+        return leave(Status::Impossible);
+      }
+      if (isRefused && answer.source == Result::Source::Nobody && request_.canSayNo) return leave(Status::GaveUp);
+      place.n = least(answer.amount, maxCount);
+      if ((isRefused || place.isQueued) && (slowest == nullptr || waitOf(place) > waitOf(*slowest))) slowest = &place;
+    }
+    if (slowest == nullptr) return tookPart_ ? startDelay() : void();
+
+    const Nanos wait = until(slowest->now, after(slowest->terms.asOf, waitOf(*slowest)));
+    for (Place& place : places_) {
+      if (place.state != State::Waiting) continue;
+      const bool holds = &place == slowest || place.terms.recovery >= wait;
+      const bool heldUp = place.now >= place.holdsFrom && !standingOf(place).isQueued;
+      if (heldUp && (!holds || (place.isBottleneck && &place != slowest))) place.freedAt = place.now;
+      place.holdsFrom = holds ? longAgo : after(place.now, wait == forever ? forever : wait - place.terms.recovery);
+      place.isBottleneck = &place == slowest;
+    }
+    slowest->dueAt = slowest->isQueued ? forever : slowest->terms.dueAt;
+    if (slowest->changesSeen != slowest->line->changes) slowest->dueAt = least(slowest->dueAt, slowest->now);
+  }
+
+  /// All is taken. The waiter stays in its lines until the longest delay is over, so that they can recall it.
+  void startDelay() {
+    Nanos longest = 0;
+    for (const Place& place : places_) {
+      if (place.operation->n != 0) longest = most(longest, until(place.now, place.terms.release));
+    }
+    for (Place& place : places_) {
+      if (place.state != State::Waiting || place.operation->n != place.wanted) continue;
+      const Decision& decision = place.operation->result.decision;
+      if (place.n > 0) place.freedAt = least(place.terms.asOf, place.now);
+      place.release = after(place.now, longest);
+      place.hasOwnDelay = place.terms.release > place.now && place.n > 0;
+      place.missedAt = forever;
+      if (place.hasOwnDelay && place.clock.timeline() == nullptr) {
+        place.missedAt = after(place.release, most((decision.resetAfter - decision.delay).count(), mostLateness));
+      }
+      mustAskWhetherBlocked_ = mustAskWhetherBlocked_ || (place.hasOwnDelay && !place.operation->isInMemory());
+      place.line->move(place, State::Delayed);
+    }
+    if (longest == 0 && places_.size() == 1) leave(Status::Admitted);
+  }
+
+  void sitOutDelay() {
+    if (Place* delayed = findPlace(State::Delayed, [](const Place& place) { return place.release > place.now; })) {
+      return setAlarm(*delayed, {delayed->release});
+    }
+    if (!std::exchange(mustAskWhetherBlocked_, false)) return leave(Status::Admitted);
+    // A block that another process has set wakes nobody here.
+    for (Place& place : places_) {
+      place.operation->n = 0;
+      place.operation->terms = nullptr;
+    }
+    ask(Asking::WhetherBlocked, Verb::Peek);
+  }
+
+  void absorbBlocks() noexcept {
+    for (Place& place : places_) {
+      if (place.state == State::Delayed && place.hasOwnDelay && place.operation->result.isBlocked) requeue(place, place.now);
+    }
+  }
+
+  void askToGiveBack() noexcept {
+    bool hasTaken = false;
+    for (Operation& operation : operations_) {
+      hasTaken = hasTaken || operation.booking.n > 0;
+      operation.terms = nullptr;
+    }
+    if (!hasTaken) return;
+    for (Place& place : places_) place.freedAt = place.now;
+    ask(Asking::ToGiveBack, Verb::Cancel);
+  }
+
+  void setAlarm(Place& by, Alarm alarm) noexcept {
+    sleeper_ = &by;
+    alarm_ = alarm;
+    for (Place& place : places_) {
+      place.wakesAt = &place == &by ? alarm.earliest() : after(place.now, until(by.now, alarm.earliest()));
+    }
+  }
+
+  void leave(Status status) {
+    if (!isWaiting()) return;
+    result_.status = status;
+    for (Place& place : places_) {
+      // Who was held up must not count as admitted while this waiter still stood in the way.
+      if (place.state == State::Waiting && !standingOf(place).isQueued) place.freedAt = least(place.now, place.deadline);
+      place.line->move(place, State::Out);
+    }
+    signal_.dismissed();
+  }
+
+  std::span<Operation> operations_;
+  std::span<Place> places_;
   WaitRequest request_;
+  Signal& signal_;
   WaitResult result_;
-  Booking booking_;
-  Time admittedAt_ = longAgo;
-  bool joined_ = false;
+  Alarm alarm_{forever};
+  const Place* sleeper_ = nullptr;  // whose clock the alarm is by
+  Asking asking_ = Asking::Nothing;
+  bool tookPart_ = false;  // the last question was a take
+  bool isInMemory_ = true;
+  bool isOnlyDelay_ = false;
+  bool hasJoined_ = false;
+  bool mustAskWhetherBlocked_ = false;
+  bool isDone_ = false;
 };
-
-/// Runs the steps of a wait on this thread.
-template <class Handle>
-WaitResult blockOn(Handle handle, WaitRequest request, ThreadSignal& signal) {
-  typename Handle::Waiter wait{std::move(handle), request, signal};
-  while (const std::optional<Alarm> alarm = wait.step()) wait.sleep(*alarm, signal);
-  return wait.result();
-}
-
-template <class Handle>
-WaitResult blockOn(Handle handle, WaitRequest request) {
-  ThreadSignal signal;
-  return blockOn(std::move(handle), request, signal);
-}
-
-#if RATEKIT_HAS_STOP_TOKEN
-template <class Handle>
-WaitResult blockOn(Handle handle, WaitRequest request, const std::stop_token& stop) {
-  ThreadSignal signal;
-  const std::stop_callback wake{stop, [&signal] { signal.stop(); }};
-  return blockOn(std::move(handle), request, signal);
-}
-#endif
 
 }  // namespace ratekit::detail

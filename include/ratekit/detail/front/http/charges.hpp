@@ -1,79 +1,54 @@
 #pragma once
 
-#include <algorithm>
+#include <cstddef>
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include <ratekit/decide_all.hpp>
-#include <ratekit/detail/front/http/backend.hpp>
-
-// Taking one request's costs from the limiters of all its rules.
+#include <ratekit/detail/front/http/limiter_arg.hpp>
+#include <ratekit/detail/store/arrange.hpp>
 
 namespace ratekit::http::detail {
 
-/// What one request owes one rule.
-struct Charge {
-  std::size_t rule;
-  Backend* backend;
-  std::string key;
-  Count n;
-  std::optional<Time> takenAt{};
-};
+/// What one request owes its rules, as operations. An operation's `index` is that of its charge.
+class Charges {
+ public:
+  struct Charge {
+    std::size_t rule;
+    std::string key;
+  };
 
-/// The charge that speaks for the request, with its decision.
-struct Outcome {
-  const Charge* charge = nullptr;
-  Decision decision{};
-
-  /// The store is down and no fallback answered, so the decision's numbers mean nothing.
-  [[nodiscard]] bool isBlind() const noexcept {
-    return decision.reason == Reason::StoreDown && !charge->backend->hasFallback();
-  }
-
-  /// A refusal says the most; after that, the limit with the least left. The longest delay holds.
-  void merge(Outcome other) {
-    const auto longest = most(decision.delay, other.decision.delay);
-    const auto left = [](const Decision& of) { return Share{of.remaining, of.limit}; };
-    if (charge == nullptr || !other.decision.allowed ||
-        (!other.isBlind() && (isBlind() || left(other.decision) < left(decision)))) {
-      *this = other;
+  void add(std::size_t rule, const LimiterArg& limiter, std::string key, Count n) {
+    if (charges_.empty()) {
+      charges_.reserve(usualCount);
+      operations_.reserve(usualCount);
     }
-    if (decision.allowed) decision.delay = longest;
+    operations_.push_back({.store = limiter.store.get(),
+                           .policy = limiter.policy ? &*limiter.policy : nullptr,
+                           .n = n,
+                           .index = static_cast<int>(charges_.size())});
+    charges_.push_back({rule, std::move(key)});
   }
+
+  /// To be called once, after the last `add`.
+  std::span<Operation> arranged() {
+    for (std::size_t i = 0; i < charges_.size(); ++i) operations_[i].key = KeyRef::of(charges_[i].key);
+    if (operations_.size() > 1) operations_.resize(arrange(operations_).size());
+    return operations_;
+  }
+
+  [[nodiscard]] std::span<Operation> operations() noexcept { return operations_; }
+  [[nodiscard]] const Charge& of(const Operation& operation) const noexcept {
+    return charges_[static_cast<std::size_t>(operation.index)];
+  }
+
+ private:
+  static constexpr std::size_t usualCount = 2;
+
+  std::vector<Charge> charges_;
+  std::vector<Operation> operations_;
 };
-
-/// Limits in memory are taken together or not at all.
-inline Outcome takeInMemory(std::span<Charge> charges) {
-  if (charges.empty()) return {};
-  if (charges.size() == 1) return {charges.data(), charges[0].backend->decide(charges[0].key, charges[0].n)};
-  std::vector<Need> needs;
-  needs.reserve(charges.size());
-  for (const Charge& charge : charges) needs.push_back(charge.backend->needOf(charge.key, charge.n).value());
-  const Decision decision = decideAll(needs);
-  return {&charges[static_cast<std::size_t>(decision.index)], decision};
-}
-
-/// `charges` has those in memory first, so that a flood they refuse never reaches Redis. Limits in Redis follow one by
-/// one, and if one refuses, all that were taken are given back.
-inline Outcome takeAll(std::span<Charge> charges) {
-  const auto remote =
-      std::find_if(charges.begin(), charges.end(), [](const Charge& charge) { return !charge.backend->isInMemory(); });
-  Outcome outcome = takeInMemory({charges.begin(), remote});
-  if (remote == charges.end() || (outcome.charge != nullptr && !outcome.decision.allowed)) return outcome;
-
-  for (auto charge = charges.begin(); charge != remote; ++charge) charge->takenAt = charge->backend->now();
-  for (auto charge = remote; charge != charges.end(); ++charge) {
-    const Outcome next{&*charge, charge->backend->decide(charge->key, charge->n)};
-    outcome.merge(next);
-    if (!next.decision.allowed) break;
-    if (!next.isBlind()) charge->takenAt = charge->backend->now();
-  }
-  for (const Charge& charge : charges) {
-    if (!outcome.decision.allowed && charge.takenAt) charge.backend->refund(charge.key, charge.n, *charge.takenAt);
-  }
-  return outcome;
-}
 
 }  // namespace ratekit::http::detail

@@ -9,26 +9,30 @@
 #include <utility>
 
 #include <ratekit/detail/vocabulary/config.hpp>
-#include <ratekit/keyed/key.hpp>
+#include <ratekit/detail/store/memory/hasher.hpp>
+#include <ratekit/detail/vocabulary/on_exit.hpp>
 
 namespace ratekit::detail {
 
 /// A flat hash table with linear probing: the slots, then one tag byte for each. It grows by a fifth at a time, so that
 /// it is always over two thirds full while growing. The caller locks, and passes the hasher to whatever moves entries.
 template <KeyLike K, class Value>
-class Table {
+class FlatMap {
  public:
   struct Slot {
     StoredKey<K> key;
     Value value;
   };
 
-  Table() = default;
-  Table(const Table&) = delete;
-  Table& operator=(const Table&) = delete;
-  ~Table() { release(block()); }
+  FlatMap() = default;
+  FlatMap(const FlatMap&) = delete;
+  FlatMap& operator=(const FlatMap&) = delete;
+  ~FlatMap() { release(block()); }
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
+
+  /// Needs no lock, and may be stale.
+  [[nodiscard]] bool hasSlots() const noexcept { return capacity_.load(std::memory_order_relaxed) > 0; }
 
   /// Starts to fetch what `find` will read. This alone needs no lock: a stale address only wastes the fetch.
   void prefetch([[maybe_unused]] std::uint64_t hash) const noexcept {
@@ -87,7 +91,11 @@ class Table {
         table.settle(i, hasher);
       }
     }
-    if (table.capacity > 2 * fewestSlots && size_ < table.capacity / 4) rebuild(size_, hasher);
+    shrinkIfSparse(hasher);
+  }
+
+  void shrinkIfSparse(const Hasher& hasher) noexcept {
+    if (block().capacity > 2 * fewestSlots && size_ < block().capacity / 4) succeeds([&] { rebuild(size_, hasher); });
   }
 
   /// The first entry that is `wanted`, going round from where `hash` would be.

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include <ratekit/detail/store/memory/search_budget.hpp>
 #include <ratekit/detail/store/memory/shard.hpp>
 #include <ratekit/keyed/options.hpp>
 
@@ -14,18 +15,19 @@ namespace ratekit::detail {
 /// The shards of a keyed limiter, and what keeps their keys few: forgetting, the cap, and eviction.
 /// Those that say so are called with a shard locked; the others lock one shard at a time.
 template <KeyLike K>
-class Population {
+class KeyTable {
  public:
-  Population(const AnyAlgorithm::Settings& policy, KeyedOptions options)
+  KeyTable(const AnySettings& policy, KeyedOptions options, const Hasher& hasher)
       : options_{options}, shards_(shardCount(options.maxKeys)), bounds_(shards_.size()), mask_{shards_.size() - 1} {
-    for (std::size_t i = 0; i < shards_.size(); ++i) shards_[i].setUp(policy, hasher_, bounds_[i]);
+    for (std::size_t i = 0; i < shards_.size(); ++i) shards_[i].setUp(policy, hasher, bounds_[i]);
   }
 
-  [[nodiscard]] Hashed<K> hashed(KeyView<K> key) const { return {key, hasher_.hash<K>(key)}; }
   [[nodiscard]] Shard<K>& shardOf(std::uint64_t hash) noexcept { return shards_[indexOf(hash)]; }
   [[nodiscard]] std::vector<Shard<K>>& shards() noexcept { return shards_; }
+  [[nodiscard]] KeyedOptions options() const noexcept { return options_; }
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
   [[nodiscard]] std::uint64_t evictions() const noexcept { return evictions_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool hasRoom() const noexcept { return size() < options_.maxKeys; }
 
   /// Counts one more key, if the cap allows. A shard may be locked.
   bool takeRoom() noexcept {
@@ -33,22 +35,30 @@ class Population {
     do {
       if (held >= options_.maxKeys) return false;
     } while (!size_.compare_exchange_weak(held, held + 1, std::memory_order_relaxed));
-    credit_.fetch_add(creditPerKey, std::memory_order_relaxed);
+    earn(creditPerKey);
     return true;
   }
 
   void releaseRoom(std::size_t keys = 1) noexcept { size_.fetch_sub(keys, std::memory_order_relaxed); }
 
+  // Calls and new keys earn credit, and sweeps spend it, so that forgetting costs each call a constant.
+
   /// The shard is locked.
   void countCall(Shard<K>& shard) noexcept {
-    if (shard.countCall(2 * creditPerRound)) credit_.fetch_add(creditPerRound, std::memory_order_relaxed);
+    if (shard.countCall(2 * creditPerRound)) earn(creditPerRound);
   }
+  [[nodiscard]] bool isSweepDue() const noexcept { return credit_.load(std::memory_order_relaxed) >= creditPerRound; }
+  void earn(std::ptrdiff_t credit = creditPerRound) noexcept { credit_.fetch_add(credit, std::memory_order_relaxed); }
 
-  /// Calls and new keys earn credit, and sweeps spend it, so that forgetting costs each call a constant.
-  void tidy(Time now) {
-    if (credit_.load(std::memory_order_relaxed) >= creditPerRound) [[unlikely]] {
-      sweepSome(now);
+  void sweepSome(Time now) {
+    const std::ptrdiff_t budget = credit_.exchange(0, std::memory_order_relaxed);
+    if (budget >= creditPerRound) {
+      sweepUntil(now, [&](std::size_t visits) {
+        return visits >= keysPerPause || credit_.load(std::memory_order_relaxed) < -budget;
+      });
     }
+    // Drop unused credit, so that a quiet hour cannot pay for one long sweep.
+    earn(least(budget + credit_.exchange(0, std::memory_order_relaxed), 0));
   }
 
   void sweepAll(Time now) {
@@ -59,20 +69,23 @@ class Population {
     }
   }
 
-  /// Frees a place for a newcomer that wants `share` of its limit, or without `evicts` says whether that could be done.
-  /// Another thread may take the place first.
-  RATEKIT_DETAIL_NOINLINE bool makeRoom(std::uint64_t hash, Share share, Time now, bool evicts = true) {
-    if (size() < options_.maxKeys) return true;
-    if (options_.whenFull == WhenFull::Refuse) return forgetAny(now);
-    // In a large table a flood must not buy a sweep with every key; eviction finds keys at rest soon enough.
-    const bool canSweep = options_.maxKeys <= smallTable || credit_.load(std::memory_order_relaxed) >= 0;
-    return (canSweep && forgetAny(now)) || evict(hash, share, now, evicts) || forgetAny(now);
+  /// Frees a place for a newcomer that wants `share` of its limit. Another thread may take the place first.
+  RATEKIT_DETAIL_NOINLINE bool makeRoom(std::uint64_t hash, Share share, Time now) {
+    return findRoom(hash, share, now, [&](Shard<K>& shard, typename Shard<K>::Slot& victim) {
+      if (shard.evict(victim, now)) evictions_.fetch_add(1, std::memory_order_relaxed);
+      releaseRoom();
+    });
+  }
+
+  bool couldMakeRoom(std::uint64_t hash, Share share, Time now) {
+    return findRoom(hash, share, now, [](Shard<K>& /*shard*/, typename Shard<K>::Slot& /*victim*/) {});
   }
 
   /// The answer to a newcomer for whom there is no room.
   [[nodiscard]] Decision tableFull(Count limit, Time now) const noexcept {
+    const auto bound = options_.whenFull == WhenFull::Evict ? &ShardBounds::evictable : &ShardBounds::rest;
     Time soonest = forever;
-    for (const ShardBounds& bounds : bounds_) soonest = least(soonest, bounds.rest.load(std::memory_order_relaxed));
+    for (const ShardBounds& bounds : bounds_) soonest = least(soonest, (bounds.*bound).load(std::memory_order_relaxed));
     const Nanos hint = least(most(until(now, soonest), 1'000'000), 1'000'000'000);
     return {false, Reason::TableFull, limit, 0, std::chrono::nanoseconds{hint}};
   }
@@ -81,9 +94,9 @@ class Population {
   static constexpr int creditPerKey = 4;
   static constexpr int creditPerRound = 32;
   static constexpr std::size_t keysPerPause = 2048;
-  static constexpr std::size_t smallTable = 16'384;
+  static constexpr std::size_t smallTable = 16'384;  // which is always searched to the end
 
-  /// The work of one call is bounded by one shard: some 4,000 keys in a million.
+  /// The work of one call is bounded by a few shards, each of some 4,000 keys in a million.
   static std::size_t shardCount(std::size_t maxKeys) {
     if (maxKeys == 0) fail("maxKeys is 0; expected at least 1");
     return std::bit_ceil(least(most(maxKeys / 64, 4), 256));
@@ -94,10 +107,12 @@ class Population {
   }
 
   /// Sweeps shards that may hold a key at rest, going round once at most, until `enough(keys visited)`.
+  /// Returns the visits that no forgotten key paid for.
   template <std::predicate<std::size_t> Enough>
-  void sweepUntil(Time now, Enough enough) {
+  std::size_t sweepUntil(Time now, Enough enough) {
     const std::size_t first = hand_.load(std::memory_order_relaxed);
-    std::size_t visited = 0;
+    std::size_t visits = 0;
+    std::size_t unpaid = 0;
     for (std::size_t i = first; i <= first + mask_; ++i) {
       if (bounds_[i & mask_].rest.load(std::memory_order_relaxed) > now) continue;
       hand_.store((i + 1) & mask_, std::memory_order_relaxed);
@@ -105,54 +120,62 @@ class Population {
       const Locked locked{shard};
       const std::size_t held = shard.size();
       const std::size_t freed = shard.sweep(now);
+      const std::size_t cost = held - least(held, creditPerKey * freed);
       releaseRoom(freed);
-      // Forgotten keys pay for the sweep that finds them.
-      credit_.fetch_sub(static_cast<std::ptrdiff_t>(held - least(held, 4 * freed)), std::memory_order_relaxed);
-      if (enough(visited += held)) return;
+      earn(-static_cast<std::ptrdiff_t>(cost));
+      unpaid += cost;
+      if (enough(visits += held)) break;
     }
+    return unpaid;
   }
 
-  RATEKIT_DETAIL_NOINLINE void sweepSome(Time now) {
-    const std::ptrdiff_t budget = credit_.exchange(0, std::memory_order_relaxed);
-    if (budget >= creditPerRound) {
-      sweepUntil(now, [&](std::size_t visited) {
-        return visited >= keysPerPause || credit_.load(std::memory_order_relaxed) < -budget;
-      });
+  template <class Evict>
+  bool findRoom(std::uint64_t hash, Share newcomer, Time now, Evict evict) {
+    if (hasRoom()) return true;
+    const std::ptrdiff_t balance = budget_.earn(now);
+    const bool isSmall = options_.maxKeys <= smallTable;
+    const std::size_t mostVisits = isSmall ? SIZE_MAX : balance > 0 ? SearchBudget::mostSaved : SearchBudget::perNewcomer;
+    // Eviction finds keys at rest too, so a flood need not buy a sweep with every key.
+    const bool evicts = options_.whenFull == WhenFull::Evict;
+    if (isSmall || (evicts ? credit_.load(std::memory_order_relaxed) >= 0 : balance > 0)) {
+      const std::size_t unpaid = sweepUntil(now, [&](std::size_t visits) { return hasRoom() || visits >= mostVisits; });
+      if (!evicts) budget_.spend(unpaid);
+      // However long a flood lasted, forgetting must resume soon after it.
+      const auto deepest = -static_cast<std::ptrdiff_t>(most(size() / shards_.size(), keysPerPause));
+      if (credit_.load(std::memory_order_relaxed) < deepest) credit_.store(deepest, std::memory_order_relaxed);
     }
-    // Credit that found no work lapses; debt is kept.
-    const std::ptrdiff_t balance = budget + credit_.exchange(0, std::memory_order_relaxed);
-    credit_.fetch_add(least(balance, 0), std::memory_order_relaxed);
+    if (hasRoom() || !evicts) return hasRoom();
+
+    // The victim is the first key no heavier than the newcomer, so that a flood displaces only its own kind. Where
+    // searches have been long, the newest key is the likeliest to be such a one.
+    EvictionSearch search{Share{1, 2} < newcomer ? Share{1, newcomer.whole} : newcomer,
+                          static_cast<std::size_t>(most(balance, SearchBudget::perNewcomer)), mostVisits,
+                          balance > 0 ? std::optional{hash} : std::nullopt};
+    bool found = searchShards(search, hash, now, evict);
+    if (balance > 0) budget_.spend(search.visits);
+    if (!found && search.lightest) {
+      search = {*search.lightest, SIZE_MAX, SIZE_MAX, search.start};
+      found = searchShards(search, hash, now, evict) || (search.lightest && findRoom(hash, newcomer, now, evict));
+    }
+    return found;
   }
 
-  bool forgetAny(Time now) {
-    const auto hasRoom = [this](std::size_t /*visited*/) { return size() < options_.maxKeys; };
-    if (!hasRoom(0)) sweepUntil(now, hasRoom);
-    // However long a flood lasted, forgetting must resume soon after it.
-    const auto deepest = -static_cast<std::ptrdiff_t>(most(size() / shards_.size(), keysPerPause));
-    if (credit_.load(std::memory_order_relaxed) < deepest) credit_.store(deepest, std::memory_order_relaxed);
-    return hasRoom(0);
-  }
-
-  /// The victim is the first key no heavier than the newcomer, so that a flood displaces only its own kind. Where there
-  /// is none nearby, it is the lightest that was seen.
-  bool evict(std::uint64_t hash, Share newcomer, Time now, bool evicts) {
-    typename Shard<K>::Hunt hunt{Share{1, 2} < newcomer ? Share{1, newcomer.whole} : newcomer, hash, evicts};
-    while (true) {
-      for (std::size_t i = indexOf(hash); i <= indexOf(hash) + mask_ && hunt.passed < keysPerPause; ++i) {
-        if (bounds_[i & mask_].evictable.load(std::memory_order_relaxed) > now) continue;
-        const Locked locked{shards_[i & mask_]};
-        if (!shards_[i & mask_].hunt(hunt, now)) continue;
-        if (evicts) releaseRoom();
-        if (evicts && hunt.victimWasInUse) evictions_.fetch_add(1, std::memory_order_relaxed);
+  template <class Evict>
+  bool searchShards(EvictionSearch& search, std::uint64_t hash, Time now, Evict evict) {
+    for (std::size_t i = indexOf(hash); i <= indexOf(hash) + mask_; ++i) {
+      if (search.visits >= (search.lightest ? search.patience : search.mostVisits)) break;
+      if (bounds_[i & mask_].evictable.load(std::memory_order_relaxed) > now) continue;
+      Shard<K>& shard = shards_[i & mask_];
+      const Locked locked{shard};
+      if (auto* victim = shard.findVictim(search, now)) {
+        evict(shard, *victim);
         return true;
       }
-      if (hunt.passed == 0) return false;
-      hunt = {hunt.lightest, hash, evicts};
     }
+    return false;
   }
 
   KeyedOptions options_;
-  Hasher hasher_;
   std::vector<Shard<K>> shards_;
   std::vector<ShardBounds> bounds_;
   std::size_t mask_;
@@ -161,6 +184,7 @@ class Population {
   std::atomic<std::ptrdiff_t> credit_{0};  // in keys that sweeps may visit
   std::atomic<std::size_t> hand_{0};       // the shard to sweep next
   std::atomic<std::uint64_t> evictions_{0};
+  SearchBudget budget_;
 };
 
 }  // namespace ratekit::detail

@@ -1,190 +1,268 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
-#include <ratekit/clock/clock.hpp>
-#include <ratekit/detail/store/memory/key_table.hpp>
-#include <ratekit/detail/wait/waiter.hpp>
+#include <ratekit/detail/store/call_policy.hpp>
+#include <ratekit/detail/store/memory/key_tables.hpp>
+#include <ratekit/detail/store/memory/memory_store.hpp>
+#include <ratekit/policy.hpp>
 
 namespace ratekit::detail {
 
-/// Runs verbs on the limits of a keyed limiter. Thread-safe.
+/// The limits of a keyed limiter.
 template <KeyLike K, ClockLike Clock>
-class KeyedStore {
-  using Entry = typename Shard<K>::Entry;
-
+class KeyedStore final : public MemoryStore {
  public:
-  KeyedStore(const AnyAlgorithm::Settings& policy, Clock source, KeyedOptions options)
-      : clock{std::move(source)}, keys{policy, options} {}
+  KeyedStore(const AnySettings& policy, Clock source, KeyedOptions options)
+      : clock{std::move(source)}, tables{policy, options} {}
 
-  /// Returns `verb(meter)`, or `otherwise(refusal)` if the key is invalid or finds no room.
-  template <class Verb, class Otherwise>
-  RATEKIT_DETAIL_HOT auto apply(KeyView<K> key, Verb verb, Otherwise otherwise) {
-    if (!isValidKey<K>(key)) [[unlikely]] {
-      return otherwise(invalidKey());
-    }
-    const Hashed<K> hashed = keys.hashed(key);
-    keys.shardOf(hashed.hash).prefetch(hashed.hash);  // the cache miss passes while the clock is read
-    return apply(hashed, clock.now(), verb, otherwise);
-  }
-
-  template <class Verb, class Otherwise>
-  RATEKIT_DETAIL_INLINE auto apply(Hashed<K> key, Time now, Verb verb, Otherwise otherwise) {
-    Shard<K>& shard = keys.shardOf(key.hash);
-    while (true) {
+  /// The short way for one take: returns `take(meter)`. Where that is not enough, as when the table is full or the
+  /// policy has changed, it returns `otherwise()`, which should apply an operation.
+  template <class Take, class Otherwise>
+  RATEKIT_DETAIL_HOT auto takeDirectly(KeyView<K> key, const Policy* policy, Take take, Otherwise otherwise) {
+    if (isValidKey<K>(key)) [[likely]] {
+      const Hashed<K> hashed = tables.hashed(key);
+      KeyTable<K>& table = tables.own();
+      Shard<K>& shard = table.shardOf(hashed.hash);
+      shard.prefetch(hashed.hash);  // the cache miss passes while the clock is read
+      const Time now = clock.now();
       std::unique_lock lock{shard};
-      Entry entry = open(key, now);
-      auto result = verb(entry.meter);
-      keys.countCall(shard);
-      if (entry.needsKeeping()) [[unlikely]] {
-        const Count limit = entry.meter.limit();
-        const Kept kept = keep(key, entry, lock, now);
-        if (kept == Kept::NoRoom) return otherwise(keys.tableFull(limit, now));
-        if (kept == Kept::TryAgain) continue;
-      } else {
-        lock.unlock();
+      KeyEntry entry = shard.open(hashed, now, [this] { return clock.now(); });
+      if (takesAsItIs(entry, policy)) [[likely]] {
+        const auto result = take(entry.meter);
+        table.countCall(shard);
+        if (entry.held != nullptr || !entry.meter.changed() || add(hashed, entry, lock)) [[likely]] {
+          lock.unlock();
+          tables.tidy(table, now);
+          return result;
+        }
       }
-      keys.tidy(now);
-      return result;
     }
+    return otherwise();
   }
 
-  Decision peek(KeyView<K> key, Count n) {
-    if (!isValidKey<K>(key)) return invalidKey();
-    const Hashed<K> hashed = keys.hashed(key);
-    const Time now = clock.now();
-    std::unique_lock lock{keys.shardOf(hashed.hash)};
-    const Entry entry = open(hashed, now);
-    const Decision decision = entry.meter.peek(n);
-    lock.unlock();
-    const bool isNewcomer = entry.slot == nullptr && decision.allowed && decision.resetAfter.count() > 0;
-    const bool noRoom = isNewcomer && !keys.makeRoom(hashed.hash, {n, decision.limit}, now, false);
-    return noRoom ? keys.tableFull(decision.limit, now) : decision;
-  }
-
-  AnyAlgorithm::Settings policy() {
-    Shard<K>& shard = keys.shards().front();
+  AnySettings policy() {
+    Shard<K>& shard = tables.own().shards().front();
     const Locked locked{shard};
     return shard.policy();
   }
 
-  AnyAlgorithm::Settings policyOf(KeyView<K> key) {
-    const Hashed<K> hashed = keys.hashed(key);
-    Shard<K>& shard = keys.shardOf(hashed.hash);
+  AnySettings policyOf(KeyView<K> key) {
+    const Hashed<K> hashed = tables.hashed(key);
+    Shard<K>& shard = tables.own().shardOf(hashed.hash);
     const Locked locked{shard};
-    const Extra* extra = shard.findExtra(hashed);
-    return extra != nullptr && extra->policy ? *extra->policy : shard.policy();
+    const KeyOverrides* overrides = shard.findOverrides(hashed);
+    return overrides != nullptr && overrides->policy ? *overrides->policy : shard.policy();
   }
 
-  void setPolicy(KeyView<K> key, const std::optional<AnyAlgorithm::Settings>& own) {
-    const Hashed<K> hashed = keys.hashed(key);
+  void setPolicy(KeyView<K> key, const std::optional<AnySettings>& own) {
+    const Hashed<K> hashed = tables.hashed(key);
     const Time now = clock.now();
-    Shard<K>& shard = keys.shardOf(hashed.hash);
-    std::unique_lock lock{shard};
+    Shard<K>& shard = tables.own().shardOf(hashed.hash);
+    const Locked locked{shard};
     shard.setPolicy(hashed, own, now);
-    unlockAndWake(shard.findExtra(hashed), lock, Line::Change::Settings);
   }
 
-  void reconfigure(const AnyAlgorithm::Settings& next) {
-    std::vector<std::shared_ptr<Line>> lines;
-    {
-      const std::lock_guard oneAtATime{reconfiguring_};
-      for (Shard<K>& shard : keys.shards()) {
-        const Time now = clock.now();
-        const Locked locked{shard};
-        shard.reconfigure(next, now, [&](std::shared_ptr<Line> line) { lines.push_back(std::move(line)); });
-      }
+  /// Adds the lines of all who wait to `lines`.
+  void reconfigure(const AnySettings& next, std::vector<std::weak_ptr<Line>>& lines) {
+    const std::lock_guard oneAtATime{reconfiguring_};
+    for (Shard<K>& shard : tables.own().shards()) {
+      const Time now = clock.now();
+      const Locked locked{shard};
+      shard.collectLines(lines);
+      shard.reconfigure(next, now);
     }
-    for (const auto& line : lines) line->wake(clock.now(), Line::Change::Settings);
   }
 
-  /// One key's limit, as `Wait` and `Claim` want it. It owns a copy of the key.
-  class Handle {
-   public:
-    using Waiter = Wait<Handle>;
+  void locate(Operation& operation) override {
+    const KeyView<K> key = fromKeyRef<K>(operation.key);
+    const bool isValid = isValidKey<K>(key);
+    const std::uint64_t hash = isValid ? tables.hashed(key).hash : 0;
+    const AnySettings* brought = operation.policy != nullptr ? &PolicyAccess::settings(*operation.policy) : nullptr;
+    const bool isOwn = brought == nullptr || !isValid || brought->sharesUsageWith(policyOf(key));
+    KeyTable<K>& table = isOwn ? tables.own() : tables.other(*brought);
+    table.shardOf(hash).prefetch(hash);
+    operation.location = {nullptr, reinterpret_cast<std::uintptr_t>(&table.shardOf(hash)), hash, &table};
+  }
 
-    Handle(KeyedStore& store, KeyView<K> key) : store_{&store} {
-      if (!isValidKey<K>(key)) return;
-      key_.emplace(key);
-      hash_ = store.keys.hashed(key).hash;
-    }
+  bool isSameLimit(const Operation& a, const Operation& b) override {
+    return fromKeyRef<K>(a.key) == fromKeyRef<K>(b.key);
+  }
 
-    [[nodiscard]] Time now() const { return store_->clock.now(); }
-    [[nodiscard]] ClockOf<Clock>& clock() const noexcept { return store_->clock.get(); }
+  ClockRef clockOf(const Operation& /*operation*/) override { return ClockRef{clock}; }
 
-    [[nodiscard]] std::shared_ptr<Line> line() const {
-      if (!key_) return std::make_shared<Line>();
-      const Time time = now();
-      const Locked locked{lockable()};
-      return lockable().line(key(), time);
-    }
+  std::shared_ptr<Line> openLine(const Operation& operation) override {
+    if (!isValidKey<K>(keyOf(operation).key)) return std::make_shared<Line>();
+    if (std::shared_ptr<Line> found = findLine(operation)) return found;
+    const auto made = std::make_shared<KeyLine>(*this, operation);  // before the lock, which its destructor takes
+    std::shared_ptr<Line> line;
+    const Locked locked{shardOf(operation)};
+    shardOf(operation).changeOverrides(keyOf(operation), [&](KeyOverrides& overrides) {
+      line = overrides.line.lock();
+      if (!line) overrides.line = line = made;
+    });
+    return line;
+  }
 
-    auto apply(Time time, auto verb, auto otherwise) const {
-      return key_ ? store_->apply(key(), time, verb, otherwise) : otherwise(store_->invalidKey());
-    }
-
-    [[nodiscard]] Shard<K>& lockable() const noexcept { return store_->keys.shardOf(hash_); }
-    [[nodiscard]] bool isValid() const noexcept { return key_.has_value(); }
-    [[nodiscard]] Population<K>& population() const noexcept { return store_->keys; }
-    [[nodiscard]] std::uint64_t hash() const noexcept { return hash_; }
-    [[nodiscard]] bool isHeld(Time time) const { return store_->open(key(), time).slot != nullptr; }
-
-    /// If the verb adds the key, the caller has taken room for it.
-    auto applyLocked(Time time, auto verb) const {
-      Entry entry = store_->open(key(), time);
-      auto result = verb(entry.meter);
-      if (entry.meter.changed()) store_->keys.countCall(lockable());
-      if (entry.needsKeeping()) lockable().keep(key(), entry);
-      return result;
-    }
-
-    friend bool operator==(const Handle& a, const Handle& b) {
-      return a.store_ == b.store_ && a.key_ && b.key_ && a.key().key == b.key().key;
-    }
-
-   private:
-    [[nodiscard]] Hashed<K> key() const noexcept { return {*key_, hash_}; }
-
-    KeyedStore* store_;
-    std::optional<StoredKey<K>> key_;  // empty if invalid
-    std::uint64_t hash_ = 0;
-  };
+  std::shared_ptr<Line> findLine(const Operation& operation) override {
+    const Locked locked{shardOf(operation)};
+    const KeyOverrides* overrides = shardOf(operation).findOverrides(keyOf(operation));
+    return overrides != nullptr ? overrides->line.lock() : nullptr;
+  }
 
   ClockHolder<Clock> clock;
-  Population<K> keys;
+  KeyTables<K> tables;
 
  private:
-  enum class Kept : std::uint8_t { Yes, TryAgain, NoRoom };
-
-  RATEKIT_DETAIL_INLINE Entry open(Hashed<K> key, Time now) {
-    return keys.shardOf(key.hash).open(key, now, [this] { return clock.now(); });
-  }
-
-  RATEKIT_DETAIL_NOINLINE Decision invalidKey() {
-    return {false, Reason::Invalid, policy().numbers.capacity, 0, never};
-  }
-
-  /// Stores an entry and unlocks.
-  RATEKIT_DETAIL_NOINLINE Kept keep(Hashed<K> key, Entry& entry, std::unique_lock<Shard<K>>& lock, Time now) {
-    if (entry.needsRoom() && !keys.takeRoom()) {
-      const Share share = entry.share();
-      lock.unlock();
-      return keys.makeRoom(key.hash, share, now) ? Kept::TryAgain : Kept::NoRoom;
+  struct KeyLine : Line {
+    KeyLine(KeyedStore& of, const Operation& operation)
+        : store{of}, shard{shardOf(operation)}, key{keyOf(operation).key}, hash{operation.location.hash} {}
+    ~KeyLine() {
+      const Time now = store.clock.now();
+      const Locked locked{shard};
+      shard.closeLine({key, hash}, now);
     }
-    lock.mutex()->keep(key, entry);
-    unlockAndWake(entry.meter.eased() ? lock.mutex()->findExtra(key) : nullptr, lock, Line::Change::Usage);
-    return Kept::Yes;
+
+    KeyedStore& store;
+    Shard<K>& shard;
+    StoredKey<K> key;
+    std::uint64_t hash;
+  };
+
+  static KeyTable<K>& tableOf(const Operation& operation) noexcept {
+    return *static_cast<KeyTable<K>*>(operation.location.table);
+  }
+  static Shard<K>& shardOf(const Operation& operation) noexcept {
+    return tableOf(operation).shardOf(operation.location.hash);
+  }
+  static Hashed<K> keyOf(const Operation& operation) noexcept {
+    return {fromKeyRef<K>(operation.key), operation.location.hash};
   }
 
-  /// A line's lock is taken before a shard's, never after.
-  void unlockAndWake(const Extra* extra, std::unique_lock<Shard<K>>& lock, Line::Change change) {
-    const std::shared_ptr<Line> line = extra != nullptr ? extra->line.lock() : nullptr;
-    lock.unlock();
-    if (line) line->wake(clock.now(), change);
+  /// Whether the call's policy can judge the entry with no change of rate or table. If so, the entry gets it.
+  RATEKIT_DETAIL_INLINE static bool takesAsItIs(KeyEntry& entry, const Policy* policy) noexcept {
+    if (policy == nullptr && entry.overrides == nullptr) return true;
+    const AnySettings& brought = policy != nullptr ? PolicyAccess::settings(*policy) : entry.own;
+    if (!brought.sharesUsageWith(entry.own)) return false;
+    if (entry.held != nullptr && Allowance::of(brought) != Allowance::of(entry.settings)) return false;
+    entry.settings = brought;
+    return true;
+  }
+
+  /// Stores a new key, unless it is at rest. False if the table is full.
+  RATEKIT_DETAIL_NOINLINE bool add(Hashed<K> key, KeyEntry& entry, std::unique_lock<Shard<K>>& lock) {
+    if (entry.isAtRest()) return true;
+    KeyTable<K>& table = tables.own();
+    if (!table.takeRoom()) return false;
+    OnExit giveUpRoom{[&] { table.releaseRoom(); }};
+    lock.mutex()->keep(key, entry, Allowance::of(entry.settings));
+    giveUpRoom.dismiss();
+    return true;
+  }
+
+  Time readClock(const Operation& /*operation*/) override { return clock.now(); }
+  void lock(const Operation& operation) noexcept override { shardOf(operation).lock(); }
+  void unlock(const Operation& operation) noexcept override { shardOf(operation).unlock(); }
+
+  /// A `setPolicy` since the operation was located may have made its policy that of another limit. Then that one holds.
+  static const AnySettings& policyFor(const Operation& operation, const KeyEntry& entry) noexcept {
+    if (operation.policy == nullptr) return entry.own;
+    const AnySettings& brought = PolicyAccess::settings(*operation.policy);
+    return brought.sharesUsageWith(entry.own) ? brought : entry.own;
+  }
+
+  void judgeLocked(Operation& operation) override {
+    Shard<K>& shard = shardOf(operation);
+    operation.notes.isInvalid = !isValidKey<K>(keyOf(operation).key);
+    if (operation.notes.isInvalid) {
+      const Count limit = operation.policy != nullptr ? operation.policy->capacity() : shard.policy().numbers.capacity;
+      return refuse(operation, {false, Reason::Invalid, limit, 0, never});
+    }
+    if (!operation.onlyLooks()) tableOf(operation).countCall(shard);
+    KeyEntry entry = shard.open(keyOf(operation), operation.asOf(), [&] {
+      if (operation.terms == nullptr) operation.notes.now = clock.now();
+      return operation.asOf();
+    });
+    const Allowance before = Allowance::of(entry.settings);
+    entry.settings = policyFor(operation, entry);
+    if (entry.held == nullptr || Allowance::of(entry.settings) == before) {
+      judge(entry.meter, operation);
+    } else {
+      judgeChangeOfPolicy(operation, entry, before);
+    }
+
+    const bool records = operation.isRequest() ? !operation.isRefused() && operation.result.amount > 0
+                                               : (operation.verb == Verb::Charge && operation.n > 0) || operation.span > 0;
+    operation.notes.needsRoom = entry.held == nullptr && records && entry.meter.limit() != unlimited;
+    if (!operation.notes.needsRoom || operation.notes.hasRoom) return;
+    operation.notes.limit = entry.meter.limit();
+    if (operation.onlyLooks()) {
+      operation.notes.needsRoom = !tableOf(operation).hasRoom();
+    } else {
+      operation.notes.hasRoom = tableOf(operation).takeRoom();
+    }
+  }
+
+  /// A faster rate is kept even if the call is refused. Otherwise the state is left as it was.
+  static void judgeChangeOfPolicy(Operation& operation, KeyEntry& entry, Allowance before) {
+    const bool isFaster = entry.settings.isBucket() && entry.settings.numbers.count > before.count;
+    std::optional<AnyState> unchanged;
+    if (entry.settings.isBucket()) unchanged = entry.state();
+    judgeUnderCallPolicy(entry.meter, entry.settings, before.count, operation);
+    if (isFaster && !operation.onlyLooks()) {
+      shardOf(operation).keep(keyOf(operation), entry, Allowance::of(entry.settings));
+    } else if (unchanged) {
+      entry.state() = std::move(*unchanged);
+    }
+  }
+
+  void commitLocked(Operation& operation) override {
+    if (operation.notes.isInvalid) return;
+    Shard<K>& shard = shardOf(operation);
+    KeyEntry entry = shard.open(keyOf(operation), operation.asOf());
+    const Allowance before = Allowance::of(entry.settings);
+    entry.settings = policyFor(operation, entry);
+    Allowance after = Allowance::of(entry.settings);
+    if (entry.held != nullptr && after != before) {
+      if (!judgeUnderCallPolicy(entry.meter, entry.settings, before.count, operation)) after = before;
+      // The one step that can fail comes before the take.
+      if (after != before) shard.keep(keyOf(operation), entry, after);
+    }
+    commit(entry.meter, operation);
+    if (!entry.meter.changed() || (entry.held == nullptr && !operation.notes.needsRoom)) return;
+    if (entry.held == nullptr || operation.verb != Verb::Take) {
+      // Bounds go by the allowance that the key is left with.
+      entry.settings.numbers.capacity = after.capacity;
+      entry.settings.numbers.count = after.count;
+      entry.overrides = shard.findOverrides(keyOf(operation));
+      shard.keep(keyOf(operation), entry, after);
+    }
+    if (entry.held == nullptr) operation.notes.hasRoom = false;
+  }
+
+  bool makeRoom(Operation& operation) override {
+    KeyTable<K>& table = tableOf(operation);
+    const Count limit = operation.notes.limit;
+    const Share share{operation.isRequest() ? operation.result.amount : operation.span > 0 ? limit : operation.n, limit};
+    const Time now = operation.notes.now;
+    if (operation.onlyLooks() && table.couldMakeRoom(operation.location.hash, share, now)) return true;
+    while (!operation.onlyLooks() && table.makeRoom(operation.location.hash, share, now)) {
+      operation.notes.hasRoom = table.takeRoom();
+      if (operation.notes.hasRoom) return true;
+    }
+    refuse(operation, table.tableFull(limit, now));
+    return false;
+  }
+
+  void finish(Operation& operation) noexcept override {
+    if (std::exchange(operation.notes.hasRoom, false)) tableOf(operation).releaseRoom();
+    if (!operation.onlyLooks()) tables.tidy(tableOf(operation), operation.notes.now);
   }
 
   std::mutex reconfiguring_;

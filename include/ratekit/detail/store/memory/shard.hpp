@@ -5,70 +5,39 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
-#include <ratekit/detail/algorithm/any_algorithm.hpp>
-#include <ratekit/detail/algorithm/meter.hpp>
-#include <ratekit/detail/store/line.hpp>
 #include <ratekit/detail/store/memory/flat_map.hpp>
+#include <ratekit/detail/store/memory/key_entry.hpp>
 #include <ratekit/detail/store/memory/shared_cell.hpp>
-#include <ratekit/detail/vocabulary/share.hpp>
 
 namespace ratekit::detail {
 
-using AnyMeter = Meter<AnyAlgorithm>;
-
-/// What few keys have. It has a table of its own, so that the many need only a key and 24 bytes.
-struct Extra {
-  std::optional<AnyAlgorithm::Settings> policy;
-  Time blockedUntil = longAgo;
-  std::weak_ptr<Line> line;  // while someone waits, the key is neither forgotten nor evicted
-
-  [[nodiscard]] bool isEmpty() const noexcept { return !policy && blockedUntil == longAgo && line.expired(); }
-};
-
-/// What can be known of a shard without its lock: no key in it is at rest, or short of exhausted, before these times.
+/// What can be known of a shard without its lock: no key in it can be forgotten, or evicted, before these times.
 struct ShardBounds {
   std::atomic<Time> rest{forever};
   std::atomic<Time> evictable{forever};
 };
 
+/// A search, over several shards, for a key to evict.
+struct EvictionSearch {
+  Share lightEnough;
+  std::size_t patience;  // after so many visits, the lightest so far will do
+  std::size_t mostVisits;
+  std::optional<std::uint64_t> start;  // the hash to start at; without one, that of each shard's newest key
+  std::optional<Share> lightest{};     // of the keys that may be evicted
+  std::size_t visits = 0;
+};
+
 /// The keys that share one lock, which the caller holds.
 template <KeyLike K>
 class alignas(cacheLine) Shard {
-  using States = Table<K, AnyState>;
+  using States = FlatMap<K, AnyState>;
 
  public:
-  /// One key's limit at one instant, whether or not the key is held.
-  class Entry {
-   public:
-    Entry(Shard& shard, Hashed<K> key, typename States::Slot* found, Time clock)
-        : slot{found},
-          extra{shard.findExtra(key)},
-          fresh{clock},
-          blockedUntil{extra != nullptr ? extra->blockedUntil : longAgo},
-          meter{extra != nullptr && extra->policy ? *extra->policy : shard.policy_,
-                slot != nullptr ? slot->value : fresh, blockedUntil, clock} {}
-    Entry(const Entry&) = delete;
-    Entry& operator=(const Entry&) = delete;
-    ~Entry() = default;
+  using Slot = typename States::Slot;
 
-    /// Whether more happened than a take from a key that is held.
-    [[nodiscard]] bool needsKeeping() const noexcept {
-      return meter.changed() &&
-             (slot == nullptr || meter.eased() || blockedUntil != (extra != nullptr ? extra->blockedUntil : longAgo));
-    }
-    [[nodiscard]] bool needsRoom() const noexcept { return slot == nullptr && meter.untilUsed(0) > 0; }
-    [[nodiscard]] bool isAwaited() const noexcept { return extra != nullptr && !extra->line.expired(); }
-    [[nodiscard]] Share share() const noexcept { return {meter.limit() - meter.available(), meter.limit()}; }
-
-    typename States::Slot* slot;
-    Extra* extra;
-    AnyState fresh;
-    Time blockedUntil;
-    AnyMeter meter;
-  };
-
-  void setUp(const AnyAlgorithm::Settings& policy, const Hasher& hasher, ShardBounds& bounds) noexcept {
+  void setUp(const AnySettings& policy, const Hasher& hasher, ShardBounds& bounds) noexcept {
     policy_ = policy;
     hasher_ = &hasher;
     bounds_ = &bounds;
@@ -76,83 +45,115 @@ class alignas(cacheLine) Shard {
 
   void lock() noexcept { lock_.lock(); }
   void unlock() noexcept { lock_.unlock(); }
-  void prefetch(std::uint64_t hash) const noexcept { states_.prefetch(hash); }
+  void prefetch(std::uint64_t hash) const noexcept {
+    states_.prefetch(hash);
+    if (overrides_.hasSlots()) overrides_.prefetch(hash);
+  }
   [[nodiscard]] std::size_t size() const noexcept { return states_.size(); }
-  [[nodiscard]] const AnyAlgorithm::Settings& policy() const noexcept { return policy_; }
+  [[nodiscard]] const AnySettings& policy() const noexcept { return policy_; }
 
   /// True once in `period` calls.
   bool countCall(unsigned period) noexcept { return ++calls_ % period == 0; }
 
   /// `readClock()` is asked again if another thread changed or forgot the key after `clock` was read.
   template <std::invocable ReadClock>
-  Entry open(Hashed<K> key, Time clock, ReadClock readClock) {
-    typename States::Slot* slot = states_.find(key);
+  KeyEntry open(Hashed<K> key, Time clock, ReadClock readClock) {
+    Slot* slot = states_.find(key);
     if (clock < (slot != nullptr ? slot->value.time : forgotAt_)) [[unlikely]] {
       clock = readClock();
     }
-    return {*this, key, slot, clock};
+    return {policy_, slot != nullptr ? &slot->value : nullptr, findOverrides(key), clock};
   }
 
-  /// Stores what a verb did to an entry. If it `needsRoom`, the caller has made that.
-  void keep(Hashed<K> key, Entry& entry) {
-    if (entry.slot == nullptr && !entry.needsRoom()) return;
-    noteBounds(entry);
-    if (entry.slot == nullptr) states_.insert(key, std::move(entry.fresh), *hasher_);
-    if (entry.extra != nullptr || entry.blockedUntil != longAgo) {
-      changeExtra(key, [&](Extra& extra) { extra.blockedUntil = entry.blockedUntil; });
-    }
+  KeyEntry open(Hashed<K> key, Time clock) {
+    return open(key, clock, [clock] { return clock; });
   }
 
-  [[nodiscard]] Extra* findExtra(Hashed<K> key) const {
-    auto* slot = extras_.find(key);
+  [[nodiscard]] KeyOverrides* findOverrides(Hashed<K> key) const {
+    auto* slot = overrides_.find(key);
     return slot != nullptr ? &slot->value : nullptr;
   }
 
-  template <std::invocable<Extra&> Change>
-  void changeExtra(Hashed<K> key, Change change) {
-    auto* slot = extras_.find(key);
-    if (slot == nullptr) slot = &extras_.insert(key, {}, *hasher_);
+  /// Runs `change(overrides)`, on empty ones if the key has none.
+  template <std::invocable<KeyOverrides&> Change>
+  void changeOverrides(Hashed<K> key, Change change) {
+    auto* slot = overrides_.find(key);
+    if (slot == nullptr) slot = &overrides_.insert(key, {}, *hasher_);
+    const OnExit dropIfEmpty{[&] {
+      if (!slot->value.isEmpty()) return;
+      overrides_.erase(*slot, *hasher_);
+      overrides_.shrinkIfSparse(*hasher_);
+    }};
     change(slot->value);
-    if (slot->value.isEmpty()) extras_.erase(*slot, *hasher_);
   }
 
-  /// The line lasts while someone holds it. The next sweep clears away what is left of it.
-  std::shared_ptr<Line> line(Hashed<K> key, Time now) {
-    std::shared_ptr<Line> found;
-    changeExtra(key, [&](Extra& extra) {
-      found = extra.line.lock();
-      if (!found) extra.line = found = std::make_shared<Line>();
+  /// Stores a changed entry, which was `chargedUnder` that allowance. For a new key, the caller has made room.
+  void keep(Hashed<K> key, KeyEntry& entry, Allowance chargedUnder) {
+    noteBounds(entry);
+    const auto insert = [&] {
+      if (entry.held != nullptr) return;
+      states_.insert(key, std::move(entry.fresh), *hasher_);
+      newest_ = key.hash;
+    };
+    const bool isOwn = chargedUnder == Allowance::of(entry.own);
+    if (entry.overrides == nullptr && entry.blockedUntil == longAgo && isOwn) return insert();
+    changeOverrides(key, [&](KeyOverrides& overrides) {
+      insert();
+      overrides.blockedUntil = entry.blockedUntil;
+      overrides.chargedUnder = isOwn ? std::nullopt : std::optional{chargedUnder};
     });
-    lower(bounds_->rest, now);
-    return found;
+  }
+
+  /// The last waiter has left, so the key may be forgotten and evicted again.
+  void closeLine(Hashed<K> key, Time now) {
+    if (findOverrides(key) != nullptr) changeOverrides(key, [](KeyOverrides& /*overrides*/) {});
+    if (const KeyEntry entry = open(key, now); entry.held != nullptr) noteBounds(entry);
   }
 
   /// Gives a key a policy of its own, or with none the shard's.
-  void setPolicy(Hashed<K> key, const std::optional<AnyAlgorithm::Settings>& policy, Time now) {
-    Entry entry{*this, key, states_.find(key), now};
-    entry.meter.convert(policy.value_or(policy_));
-    changeExtra(key, [&](Extra& extra) {
-      extra.policy = policy;
-      extra.blockedUntil = entry.blockedUntil;
+  void setPolicy(Hashed<K> key, const std::optional<AnySettings>& policy, Time now) {
+    changeOverrides(key, [&](KeyOverrides& overrides) {
+      KeyEntry entry = open(key, now);
+      entry.meter.convert(policy.value_or(policy_));
+      overrides = {policy, std::nullopt, entry.blockedUntil, overrides.line};
     });
-    forgetBounds();
+    if (const KeyEntry entry = open(key, now); entry.held != nullptr) noteBounds(entry);
   }
 
-  /// Changes the policy of all keys that have none of their own, and hands over the lines of those who wait.
-  template <std::invocable<std::shared_ptr<Line>> Collect>
-  void reconfigure(const AnyAlgorithm::Settings& policy, Time now, Collect collect) {
-    states_.findIf(0, [&](typename States::Slot& slot) {
-      Entry entry = entryOf(slot, now);
-      if (entry.extra == nullptr || !entry.extra->policy) entry.meter.convert(policy);
-      if (entry.extra != nullptr) entry.extra->blockedUntil = entry.blockedUntil;
-      return false;
+  /// Changes the policy of all keys that have none of their own.
+  void reconfigure(const AnySettings& policy, Time now) {
+    const auto forEachAffected = [&](auto action) {
+      states_.findIf(0, [&](Slot& slot) {
+        KeyEntry entry = entryOf(slot, now);
+        const KeyOverrides* own = entry.overrides;
+        if (own == nullptr || !(own->policy || (own->chargedUnder && policy.sharesUsageWith(policy_)))) action(entry);
+        return false;
+      });
+    };
+    // Converting may allocate. It is done on copies, so that a failure leaves no state under the wrong algorithm.
+    std::vector<AnyState> converted;
+    converted.reserve(size());
+    forEachAffected([&](KeyEntry& entry) {
+      AnyAlgorithm::convert(entry.settings, policy, converted.emplace_back(entry.state()), entry.meter.now());
     });
-    extras_.findIf(0, [&](const auto& slot) {
-      if (auto line = slot.value.line.lock()) collect(std::move(line));
-      return false;
+    auto next = converted.begin();
+    forEachAffected([&](KeyEntry& entry) {
+      entry.state() = std::move(*next++);
+      if (entry.overrides == nullptr) return;
+      entry.overrides->chargedUnder.reset();
+      if (policy.numbers.capacity == unlimited) entry.overrides->blockedUntil = longAgo;
     });
     policy_ = policy;
-    forgetBounds();
+    bounds_->rest.store(longAgo, std::memory_order_relaxed);
+    bounds_->evictable.store(longAgo, std::memory_order_relaxed);
+  }
+
+  /// The caller drops the lines only after it has unlocked.
+  void collectLines(std::vector<std::weak_ptr<Line>>& lines) const {
+    overrides_.findIf(0, [&](const auto& slot) {
+      if (!slot.value.line.expired()) lines.push_back(slot.value.line);
+      return false;
+    });
   }
 
   /// Forgets the keys at rest, and returns how many.
@@ -160,21 +161,15 @@ class alignas(cacheLine) Shard {
     const std::size_t before = size();
     Time rest = forever;
     states_.eraseIf(
-        [&](typename States::Slot& slot) {
-          const Entry entry = entryOf(slot, now);
-          const Nanos left = entry.meter.untilUsed(0);
-          if (left > 0 || entry.isAwaited()) {
-            rest = least(rest, after(now, left));
+        [&](Slot& slot) {
+          const KeyEntry entry = entryOf(slot, now);
+          if (entry.isAwaited()) return false;
+          if (const Time restsAt = entry.restsAt(); restsAt > now) {
+            rest = least(rest, restsAt);
             return false;
           }
-          if (entry.extra != nullptr) entry.extra->blockedUntil = longAgo;
+          forgetOverrides(slot);
           return true;
-        },
-        *hasher_);
-    extras_.eraseIf(
-        [&](const auto& slot) {
-          if (!slot.value.line.expired()) rest = least(rest, now);
-          return slot.value.isEmpty();
         },
         *hasher_);
     bounds_->rest.store(rest, std::memory_order_relaxed);
@@ -184,77 +179,70 @@ class alignas(cacheLine) Shard {
 
   void releaseIfEmpty() noexcept {
     states_.releaseIfEmpty();
-    extras_.releaseIfEmpty();
+    overrides_.releaseIfEmpty();
   }
 
-  /// A search, over several shards, for a key to evict.
-  struct Hunt {
-    Share lightEnough;
-    std::uint64_t start;
-    bool evicts;             // or only looks
-    Share lightest{1, 1};    // of the keys that were too heavy, but not exhausted
-    std::size_t passed = 0;  // how many of those
-    bool victimWasInUse = false;
-  };
-
-  /// Whether a key was light enough. An exhausted, blocked or awaited key never is.
-  bool hunt(Hunt& hunt, Time now) {
+  /// The key that ends the search, or null if it must go on.
+  Slot* findVictim(EvictionSearch& search, Time now) {
     Time evictable = forever;
-    auto* victim = states_.findIf(hunt.start, [&](typename States::Slot& slot) {
-      const Entry entry = entryOf(slot, now);
-      const Share share = entry.share();
-      const bool exhausted = share.part == share.whole;
-      evictable = least(evictable, exhausted ? evictableAt(entry) : now);
-      if (exhausted || entry.isAwaited()) return false;
-      hunt.lightest = least(hunt.lightest, share);
-      ++hunt.passed;
-      hunt.victimWasInUse = share.part > 0;
-      return !(hunt.lightEnough < share);
+    Slot* lightest = nullptr;
+    const Slot* stoppedAt = states_.findIf(search.start.value_or(newest_), [&](Slot& slot) {
+      const KeyEntry entry = entryOf(slot, now);
+      const Time from = entry.isAwaited() ? forever : entry.evictableAt();
+      evictable = least(evictable, from);
+      if (from <= now && (!search.lightest || entry.share() < *search.lightest)) {
+        search.lightest = entry.share();
+        lightest = &slot;
+        if (!(search.lightEnough < *search.lightest)) return true;
+      }
+      ++search.visits;
+      return search.visits >= (search.lightest ? search.patience : search.mostVisits);
     });
-    if (victim == nullptr) {
-      bounds_->evictable.store(evictable, std::memory_order_relaxed);
-    } else if (hunt.evicts) {
-      if (extras_.size() > 0) changeExtra(hashed(*victim), [](Extra& extra) { extra.blockedUntil = longAgo; });
-      states_.erase(*victim, *hasher_);
-      forgotAt_ = most(forgotAt_, now);
-    }
-    return victim != nullptr;
+    if (stoppedAt == nullptr) bounds_->evictable.store(evictable, std::memory_order_relaxed);
+    return stoppedAt != nullptr ? lightest : nullptr;
+  }
+
+  /// Returns whether the key was in use.
+  bool evict(Slot& victim, Time now) {
+    const bool wasInUse = entryOf(victim, now).share().part > 0;
+    forgetOverrides(victim);
+    states_.erase(victim, *hasher_);
+    forgotAt_ = most(forgotAt_, now);
+    return wasInUse;
   }
 
  private:
-  [[nodiscard]] Hashed<K> hashed(const typename States::Slot& slot) const {
-    return {slot.key, hasher_->hash<K>(slot.key)};
+  [[nodiscard]] Hashed<K> hashed(const Slot& slot) const { return {slot.key, hasher_->hash<K>(slot.key)}; }
+
+  KeyEntry entryOf(Slot& slot, Time now) {
+    return {policy_, &slot.value, overrides_.size() == 0 ? nullptr : findOverrides(hashed(slot)), now};
   }
 
-  Entry entryOf(typename States::Slot& slot, Time now) {
-    return {*this, extras_.size() == 0 ? Hashed<K>{slot.key, 0} : hashed(slot), &slot, now};
-  }
-
-  static Time evictableAt(const Entry& entry) noexcept {
-    return after(entry.meter.clock(), entry.meter.untilUsed(most(entry.meter.limit() - 1, 0)));
-  }
-
-  static void lower(std::atomic<Time>& bound, Time time) noexcept {
-    if (time < bound.load(std::memory_order_relaxed)) bound.store(time, std::memory_order_relaxed);
+  /// Drops those that end with a key's usage.
+  void forgetOverrides(const Slot& slot) {
+    if (overrides_.size() == 0 || findOverrides(hashed(slot)) == nullptr) return;
+    changeOverrides(hashed(slot), [](KeyOverrides& overrides) {
+      overrides.chargedUnder.reset();
+      overrides.blockedUntil = longAgo;
+    });
   }
 
   /// Takes only move these times later, so the bounds need care only when a key is new or eased.
-  void noteBounds(const Entry& entry) noexcept {
-    lower(bounds_->rest, after(entry.meter.clock(), entry.meter.untilUsed(0)));
-    lower(bounds_->evictable, evictableAt(entry));
-  }
-
-  void forgetBounds() noexcept {
-    bounds_->rest.store(longAgo, std::memory_order_relaxed);
-    bounds_->evictable.store(longAgo, std::memory_order_relaxed);
+  void noteBounds(const KeyEntry& entry) noexcept {
+    const auto lower = [](std::atomic<Time>& bound, Time time) {
+      if (time < bound.load(std::memory_order_relaxed)) bound.store(time, std::memory_order_relaxed);
+    };
+    lower(bounds_->rest, entry.restsAt());
+    lower(bounds_->evictable, entry.evictableAt());
   }
 
   VersionLock lock_;
   States states_;
-  Table<K, Extra> extras_;
+  FlatMap<K, KeyOverrides> overrides_;
   unsigned calls_ = 0;
   Time forgotAt_ = longAgo;
-  AnyAlgorithm::Settings policy_{};
+  std::uint64_t newest_ = 0;  // the hash of the key that was added last
+  AnySettings policy_{};
   const Hasher* hasher_ = nullptr;
   ShardBounds* bounds_ = nullptr;
 };

@@ -1,79 +1,158 @@
 #pragma once
 
+#include <chrono>
 #include <cstdio>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <ratekit/clock/any_clock.hpp>
-#include <ratekit/detail/store/lines.hpp>
 #include <ratekit/detail/store/redis/client/breaker.hpp>
+#include <ratekit/detail/store/redis/key_name.hpp>
+#include <ratekit/detail/store/redis/lines.hpp>
 #include <ratekit/detail/store/redis/script_call.hpp>
-#include <ratekit/detail/store/remembered_refusals.hpp>
-#include <ratekit/keyed_limiter.hpp>
+#include <ratekit/detail/store/store.hpp>
 #include <ratekit/redis/options.hpp>
-#include <ratekit/token_bucket.hpp>
 
 namespace ratekit::redis::detail {
 
-/// What a limiter shares with its copies for other policies: the way to Redis, and what to do without it.
-class Store {
+/// Limits in Redis. A list is atomic because it is one script call. When that fails, every request is refused with
+/// `StoreDown`. Keys are texts, and every operation has a policy.
+class RedisStore final : public Store {
  public:
-  Store(Transport& transport, const Policy& policy, const std::optional<AnyClock>& supplied, Options chosen)
+  RedisStore(Transport& transport, const std::optional<AnyClock>& supplied, Options chosen)
       : options{std::move(chosen)},
         clock{supplied.value_or(AnyClock{})},
-        usesServerTime{!supplied},
-        local{policy, clock, {.maxKeys = options.onFailure.value == OnFailure::Local ? KeyedOptions{}.maxKeys : 1}},
-        refusals{options.rememberRefusals ? std::make_unique<RefusalCache>() : nullptr},
+        isClockSupplied{supplied.has_value()},
         transport_{transport} {
     if (options.timeout.value <= 0) fail("timeout is ", options.timeout.value, " ns; expected more than 0");
-    if (options.name.size() > maxKeyBytes)
+    if (options.name.size() > maxKeyBytes) {
       fail("name is ", static_cast<Count>(options.name.size()), " bytes long; expected at most 1024");
+    }
   }
 
-  [[nodiscard]] Time now() const { return toTime(clock.now()); }
-
-  /// Nothing if the store failed, which has then been reported.
-  std::optional<Report> run(const Policy& policy, std::string_view key, const Call& call) {
-    const Deadline deadline =
-        Deadline::clock::now() + std::chrono::nanoseconds{least(options.timeout.value, maxPeriod)};
-    const AnyAlgorithm::Settings& settings = PolicyAccess::settings(policy);
+  void apply(std::span<Operation> operations) override {
+    ScriptCall call{entriesOf(operations)};
+    const Deadline deadline = deadlineOf(call);
     const auto send = [&] {
       try {
-        return runScript(transport_, settings, key, call,
-                         usesServerTime ? std::nullopt : std::optional{floorMicros(now())}, deadline);
+        Reply reply = transport_.execute(call.routingKey(), call.command(), deadline);
+        return call.needsSource(reply) ? transport_.execute(call.routingKey(), call.command(), deadline) : reply;
       } catch (const std::exception& error) {
         return Reply::failure(error.what());
       }
     };
-    const Reply reply = transport_.failsFast() ? send() : breaker_.guard(deadline, send);
-    std::optional<Report> report = Report::read(reply, settings);
-    if (!report) complain(reply.text.empty() ? "the reply is not that of a ratekit script" : reply.text);
-    return report;
+    settle(call, transport_.failsFast() ? send() : breaker_.guard(deadline, send));
+  }
+
+  void answerEarly(Operation& operation) override {
+    const Count n = amountOf(operation);
+    const Count limit = operation.policy->capacity();
+    if (operation.key.text().size() > maxKeyBytes) {
+      refuse(operation, {false, Reason::Invalid, limit, 0, never});
+    } else if (limit == unlimited) {
+      AnyState state{0};
+      Time blockedUntil = longAgo;
+      judge(AnyMeter{PolicyAccess::settings(*operation.policy), state, blockedUntil, 0}, operation);
+      operation.result.isConfirmed = true;
+    } else if (operation.verb == Verb::Guess || (operation.terms != nullptr && (n <= 0 || n > limit))) {
+      answerUnasked(operation, {true, Reason::Ok, limit});
+    } else if (!operation.usesBooking() || n > 0) {
+      return;
+    }
+    operation.result.isApplied = true;
+  }
+
+  void locate(Operation& operation) override {
+    const std::string key = nameOf(operation);
+    operation.location = {&transport_, transport_.partitionOf(key).value_or(Location::alone), std::hash<std::string>{}(key)};
+  }
+
+  bool isSameLimit(const Operation& a, const Operation& b) override { return storeOf(a).nameOf(a) == storeOf(b).nameOf(b); }
+  ClockRef clockOf(const Operation& /*operation*/) override { return ClockRef{clock}; }
+  std::shared_ptr<Line> openLine(const Operation& operation) override { return lines_.open(nameOf(operation)); }
+  std::shared_ptr<Line> findLine(const Operation& operation) override { return lines_.find(nameOf(operation)); }
+
+  /// Tells `onError`, or now and then standard error.
+  void complain(const std::string& cause) {
+    if (options.onError) return options.onError(cause);
+    const Time now = toTime(std::chrono::steady_clock::now());
+    Time due = nextComplaint_;
+    if (now < due || !nextComplaint_.compare_exchange_strong(due, after(now, 10'000'000'000))) return;
+    std::fprintf(stderr, "ratekit: the Redis limiter %s: %s\n", quote(options.name).c_str(), cause.c_str());
   }
 
   const Options options;
-  const AnyClock clock;
-  const bool usesServerTime;
-  KeyedLimiter<std::string, AnyClock> local;  // the fallback under `Local`
-  Lines lines;
-  const std::unique_ptr<RefusalCache> refusals;
+  const ClockHolder<AnyClock> clock;
+  const bool isClockSupplied;
 
  private:
-  void complain(const std::string& cause) {
-    if (options.onError) {
-      options.onError(cause);
-    } else if (complaints_.consume()) {
-      std::fprintf(stderr, "ratekit: the Redis limiter %s is failing: %s\n", quote(options.name).c_str(),
-                   cause.c_str());
+  static RedisStore& storeOf(const Operation& operation) noexcept {
+    return static_cast<RedisStore&>(operation.store->unwrapped());
+  }
+
+  [[nodiscard]] std::string nameOf(const Operation& operation) const {
+    return keyName(options.name, *operation.policy, operation.key.text().substr(0, maxKeyBytes + 1));
+  }
+
+  static std::vector<ScriptCall::Entry> entriesOf(std::span<Operation> operations) {
+    std::vector<ScriptCall::Entry> entries;
+    entries.reserve(operations.size());
+    for (Operation& operation : operations) {
+      if (!operation.isPending()) continue;
+      const RedisStore& store = storeOf(operation);
+      entries.push_back({&operation, store.nameOf(operation), ClockRef{store.clock}, store.isClockSupplied});
     }
+    return entries;
+  }
+
+  /// The shortest timeout of the limiters that take part holds.
+  static Deadline deadlineOf(const ScriptCall& call) {
+    Nanos timeout = maxPeriod;
+    for (const auto& entry : call.entries()) timeout = least(timeout, storeOf(*entry.operation).options.timeout.value);
+    return Deadline::clock::now() + std::chrono::nanoseconds{timeout};
+  }
+
+  static void settle(ScriptCall& call, const Reply& reply) {
+    if (call.decode(reply)) return;
+    // An error means that nothing was written. It may be that of one key, or the keys may lie on different nodes.
+    if (reply.type == Reply::Type::Error && call.entries().size() > 1) return;
+    const std::string cause = reply.text.empty() ? "the reply is not that of a ratekit script" : reply.text;
+    for (const auto& entry : call.entries()) {
+      Operation& operation = *entry.operation;
+      if (operation.isRequest()) {
+        answerUnasked(operation, {operation.n == 0, Reason::StoreDown, operation.policy->capacity(), 0,
+                                  std::chrono::seconds{operation.n == 0 ? 0 : 1}});
+      }
+      if (operation.usesBooking()) operation.booking = {};
+      if (operation.terms != nullptr && operation.verb == Verb::Take && reply.type == Reply::Type::Failure) {
+        operation.terms->mayBeCharged = operation.terms->mayBeCharged || reply.mayHaveRun;
+      }
+      operation.result.isApplied = true;
+    }
+    for (const auto& entry : call.entries()) storeOf(*entry.operation).complain(cause);
+  }
+
+  /// A bad request is refused as such, without the server.
+  static void answerUnasked(Operation& operation, Decision decision) noexcept {
+    const Count n = operation.result.amount = amountOf(operation);
+    if (!operation.upTo && (n < 0 || n > decision.limit)) {
+      decision = {false, n < 0 ? Reason::Invalid : Reason::TooLarge, decision.limit, 0, never};
+    } else {
+      operation.result.source = Result::Source::Nobody;
+    }
+    refuse(operation, decision);
+    if (operation.terms != nullptr) operation.terms->release = operation.terms->now;
   }
 
   Transport& transport_;
   Breaker breaker_;
-  TokenBucket<> complaints_{1, perMinute(6)};
+  Lines lines_;
+  std::atomic<Time> nextComplaint_{longAgo};
 };
 
 }  // namespace ratekit::redis::detail

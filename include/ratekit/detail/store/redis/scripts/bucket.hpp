@@ -1,57 +1,76 @@
 #pragma once
 
+#include <array>
 #include <string_view>
+
+#include <ratekit/detail/algorithm/bucket.hpp>
+#include <ratekit/detail/store/redis/scripts/frame.hpp>
 
 namespace ratekit::redis::detail {
 
-/// [changed, blocked, whole, part, capacity, count]: the level is whole + part / period. The settings are kept so that
-/// a call with other ones can act as `reconfigure` does.
+/// [changed, blocked, whole, part, capacity, count]: the level is whole + part / period. The settings are those that
+/// it was filled under, whose rate it drains at.
 inline constexpr std::string_view bucketScript = R"lua(
-local count = ARGV[5] + 0
-local whole, part, oldLimit, oldCount = 0, 0, limit, count
-if stored then changed, blocked, whole, part, oldLimit, oldCount = numbers(stored, 6) end
+local count = ARGV[base + 6] + 0
+local whole, part, heldLimit, rate = 0, 0, limit, count
+if stored then changed, blocked, whole, part, heldLimit, rate = numbers(stored, 6) end
+isFaster = count > rate
 
-local function levelAt(now, rate)
-  local tokens, fraction = muldiv(now - changed, rate, period)
-  tokens, fraction = whole - tokens, part - fraction
+-- One level less another, or 0.
+local function less(tokens, fraction, otherTokens, otherFraction)
+  tokens, fraction = tokens - otherTokens, fraction - otherFraction
   if fraction < 0 then tokens, fraction = tokens - 1, fraction + period end
   if tokens < 0 then return 0, 0 end
   return tokens, fraction
 end
 
-if oldLimit ~= limit or oldCount ~= count then
-  whole, part = levelAt(max(at, changed), oldCount)
-  changed, reconfigured = max(at, changed), true
-  if limit < oldLimit and whole >= oldLimit then
-    whole = whole - oldLimit + limit
-  elseif limit < oldLimit and whole >= limit then
-    whole, part = limit, 0
-  end
-end
+local function levelAt(now) return less(whole, part, muldiv(now - changed, rate, period)) end
 
-local function usedAt(now)
-  local tokens, fraction = levelAt(now, count)
+function usedAt(now)
+  local tokens, fraction = levelAt(now)
   return fraction > 0 and tokens + 1 or tokens
 end
 
-local function report(now) return levelAt(now, count) end
+function report(now)
+  local tokens, fraction = levelAt(now)
+  return tokens, fraction, rate, 0
+end
 
-local function take(now, amount, saturates)
-  whole, part = levelAt(now, count)
-  whole = whole + amount
+function take(now, amount, saturates)
+  whole, part = levelAt(now)
+  changed, whole = now, whole + amount
   if saturates and part > 0 then whole, part = whole + 1, 0 end
   if whole < 0 then whole, part = 0, 0 end
 end
 
-local function giveBack(now, amount) take(now, -amount) end
-
-local function untilRest()
-  return whole + part == 0 and 0 or (whole * period + part) / count
+function adopt(now)
+  if rate ~= count then take(now, 0) end
+  heldLimit, rate = limit, count
 end
 
-local function save(now, ttl)
-  store(string.format('[%.0f,%.0f,%.0f,%.0f,%s,%s]', now, blocked, whole, part, ARGV[3], ARGV[5]), ttl)
+function giveBack(now, amount) take(now, -amount) end
+
+-- The booking was made at `first`, and left the level at `second` and a part. In a queue with an `undelayed` level,
+-- one that others stand behind stays.
+function unbook(now)
+  take(now, 0)
+  local tokens, fraction = less(second, ARGV[base + 10] + 0, muldiv(max(now - first, 0), rate, period))
+  local undelayed = tonumber(ARGV[base + 11])
+  if undelayed then
+    local above, aboveFraction = less(whole, part, max(tokens, undelayed), tokens >= undelayed and fraction or 0)
+    if above + aboveFraction > 0 then return end
+  end
+  if tokens >= n then tokens, fraction = n, 0 end
+  whole, part = less(whole, part, tokens, fraction)
 end
+
+function untilRest() return whole + part == 0 and 0 or (whole * period + part) / rate end
+function save(now) return format('[%.0f,%.0f,%.0f,%.0f,%.0f,%.0f]', now, blocked, whole, part, heldLimit, rate) end
 )lua";
+
+template <>
+struct Twin<ratekit::detail::BucketAlgorithm> {
+  static constexpr std::array parts{stringState, bucketScript};
+};
 
 }  // namespace ratekit::redis::detail

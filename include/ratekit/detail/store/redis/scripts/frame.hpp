@@ -2,35 +2,28 @@
 
 #include <string_view>
 
-// A script is `scriptHead`, one algorithm, and `scriptTail`: the twin of Meter.
+// The script is `scriptHead`, the twin of each algorithm, and `scriptTail`. It judges every key of a call, and only then
+// changes any, so the call is all or nothing.
 //
 // Lua's numbers are doubles, exact below 2^53. So times are microseconds, numbers are written with %.0f, and products
-// go through muldiv. A script only gives the verdict and reports the state it saw; the Decision is made from that
+// go through muldiv. The script only gives the verdict and reports the state it saw; the Decision is made from that
 // report in C++, by the same code as in memory.
 //
-// An algorithm loads `changed` and `blocked`, and defines these, for now >= changed:
+// A twin loads `changed` and `blocked`, and defines these, for now >= changed:
 //   usedAt(now)                the usage, rounded up
-//   report(now)                four numbers; see `Report`
+//   report(now)                four numbers; see `readReport`
 //   take(now, n, saturates), giveBack(now, n, takenAt)
 //   untilRest(now)             after one of those two
-//   save(now, ttl)             after one of those two; ttl is in milliseconds, or nil for none
+//   save(now, ttl)             after one of those two: returns the string to store, or stores by itself.
+//                              ttl is in milliseconds, or nil for none
+// A bucket also defines `adopt` and `unbook`, and sets `isFaster`.
 //
-// Redis refuses a write for lack of memory only if it is a script's first, so scripts add before they delete.
+// Redis refuses a write for lack of memory only if it is a script's first, so the script adds before it deletes.
 
 namespace ratekit::redis::detail {
 
 inline constexpr std::string_view scriptHead = R"lua(
-local key, verb, n, limit, period = KEYS[1], ARGV[1], ARGV[2] + 0, ARGV[3] + 0, ARGV[4] + 0
-local max, min, ceil, fmod, forever = math.max, math.min, math.ceil, math.fmod, 1e16
-
-local clock = tonumber(ARGV[6])
-if not clock then
-  local time = redis.call('TIME')
-  clock = time[1] * 1e6 + time[2]
-end
--- A waiter counts from the moment it was due.
-local at = ARGV[7] and min(tonumber(ARGV[7]) or clock, clock) or clock
-local changed, blocked, reconfigured = at, -forever, false
+local max, min, fmod, format, forever = math.max, math.min, math.fmod, string.format, 1e16
 
 -- a * b / c as quotient and remainder, for c < 2^45. A quotient too large to be exact is larger than any count.
 local function muldiv(a, b, c)
@@ -46,18 +39,34 @@ end
 
 local function numbers(text, count)
   local ok, list = pcall(cjson.decode, text)
-  if not ok or type(list) ~= 'table' or #list ~= count then error('the key holds no ratekit state of format 1') end
+  ok = ok and type(list) == 'table' and #list == count
+  for i = 1, count do ok = ok and type(list[i]) == 'number' end
+  if not ok then error('the key holds no ratekit state of format 1') end
   return unpack(list)
 end
+
+local reply, writes, admitted, serverTime = {}, {}, true, nil
+for index, key in ipairs(KEYS) do
+  local base = (index - 1) * 11
+  local algorithm, verb, n, limit, period = ARGV[base + 1], ARGV[base + 2], ARGV[base + 3] + 0, ARGV[base + 4] + 0, ARGV[base + 5] + 0
+  local supplied, first, second = tonumber(ARGV[base + 7]), tonumber(ARGV[base + 8]), tonumber(ARGV[base + 9])
+  if not supplied and not serverTime then
+    local time = redis.call('TIME')
+    serverTime = time[1] * 1e6 + time[2]
+  end
+  local clock = supplied or serverTime
+  local isRequest = verb == 'take' or verb == 'peek' or verb == 'takeUpTo' or verb == 'peekUpTo'
+  -- A waiter counts from the moment it was due.
+  local at = isRequest and first and min(first, clock) or clock
+  local changed, blocked = at, -forever
+  local usedAt, report, take, giveBack, untilRest, save, adopt, unbook, isFaster
+  -- Whatever the key holds, a reset clears it.
+  if verb == 'reset' then redis.call('DEL', key) end
 )lua";
 
 /// For the algorithms whose state is one string.
 inline constexpr std::string_view stringState = R"lua(
 local stored = redis.call('GET', key)
-
-local function store(text, ttl)
-  if ttl then redis.call('SET', key, text, 'PX', ttl) else redis.call('SET', key, text) end
-end
 )lua";
 
 /// For the algorithms whose windows are [kw, (k+1)w).
@@ -74,55 +83,64 @@ end
 )lua";
 
 inline constexpr std::string_view scriptTail = R"lua(
-local now = max(at, changed)
-local used = usedAt(now)
-local free = now < blocked and 0 or max(limit - used, 0)
-local reply = {0, clock, at, now, blocked, report(now)}
-local span = tonumber(ARGV[8])
+  local now = max(at, changed)
+  local used = usedAt(now)
+  local free = now < blocked and 0 or max(limit - used, 0)
+  local slot = (index - 1) * 9
+  reply[slot + 1], reply[slot + 2], reply[slot + 3], reply[slot + 4], reply[slot + 5] = 0, clock, at, now, blocked
+  reply[slot + 6], reply[slot + 7], reply[slot + 8], reply[slot + 9] = report(now)
 
-if verb == 'decide' and n > 0 and n <= free then
-  -- A waiter with `span` left must be due by then, and be through any delay.
-  local deadline = span and clock + span
-  if not span or min(now, clock) <= deadline and usedAt(deadline + max(now - clock, 0)) <= ARGV[9] + 0 then
-    reply[1] = n
-    take(now, n)
+  -- A policy that comes with a call never cuts usage: the twin of judgeUnderCallPolicy.
+  if verb == 'takeUpTo' or verb == 'peekUpTo' then n = min(n, free) end
+  local fits = n == 0 or n + (tonumber(ARGV[base + 11]) or 0) <= free
+  if adopt and (isFaster or n > 0 and (isRequest and fits or verb == 'charge' and used <= limit)) then adopt(now) end
+  if isRequest and second and fits and n > 0 then
+    -- A waiter with `second` left must be due by then, and be through any delay.
+    local deadline = clock + second
+    fits = min(now, clock) <= deadline and usedAt(deadline + max(now - clock, 0)) <= ARGV[base + 10] + 0
   end
-elseif verb == 'upTo' and min(n, free) > 0 then
-  reply[1] = min(n, free)
-  take(now, reply[1])
-elseif verb == 'charge' then
-  local room = max(limit + 1e15 - used, 0)
-  take(now, min(n, room), n > room)
-elseif verb == 'refund' then
-  giveBack(now, n, span and min(clock - span, now) or now)
-elseif verb == 'cancel' then
-  -- Had anyone booked since, the queue would not be empty when this booking is through, at the time `span`.
-  giveBack(now, usedAt(max(span, now)) == 0 and n or 0, now)
-elseif verb == 'block' then
-  take(now, 0)
-  blocked = max(blocked, min(now + span, forever))
-elseif verb == 'reset' then
-  redis.call('DEL', key)
-  return reply
+  if isRequest and not fits then admitted = false end
+
+  local takes = (verb == 'take' or verb == 'takeUpTo') and n > 0
+  if takes or verb ~= 'peek' and verb ~= 'peekUpTo' and (isFaster or not isRequest) then
+    writes[#writes + 1] = function()
+      if takes and admitted then
+        reply[slot + 1] = n
+        take(now, n)
+      elseif isRequest then
+        if not isFaster then return end
+        take(now, 0)
+      elseif verb == 'charge' then
+        local room = max(limit + 1e15 - used, 0)
+        take(now, min(n, room), n > room)
+      elseif verb == 'refund' then
+        giveBack(now, n, first and min(clock - first, now) or now)
+      elseif verb == 'undo' then
+        if unbook then unbook(now) else giveBack(now, n, min(first, now)) end
+      elseif verb == 'block' then
+        take(now, 0)
+        blocked = max(blocked, min(now + first, forever))
+      end
+
+      local rest = max(untilRest(now), blocked - now)
+      local ttl = nil
+      if rest <= 0 then return redis.call('DEL', key) end
+      if rest ~= math.huge and blocked ~= forever then
+        -- The server cannot know how fast a supplied clock runs.
+        ttl = format('%.0f', min(max(math.ceil((rest + max(now - clock, 0)) / 1000), supplied and 86400000 or 1), 9e15))
+      end
+      local text = save(now, ttl)
+      if text and ttl then redis.call('SET', key, text, 'PX', ttl) elseif text then redis.call('SET', key, text) end
+    end
+  end
 end
 
-if verb == 'peek' then return reply end
-if (verb == 'decide' or verb == 'upTo') and reply[1] == 0 then
-  if not reconfigured then return reply end
-  take(now, 0)
-end
-
-local rest = max(untilRest(now), blocked - now)
-if rest <= 0 then
-  redis.call('DEL', key)
-elseif rest == math.huge or blocked == forever then
-  save(now, nil)
-else
-  -- The server cannot know how fast a supplied clock runs.
-  local ttl = max(ceil((rest + max(now - clock, 0)) / 1000), tonumber(ARGV[6]) and 86400000 or 1)
-  save(now, string.format('%.0f', min(ttl, 9e15)))
-end
+for _, write in ipairs(writes) do write() end
 return reply
 )lua";
+
+/// The Lua twin of the algorithm `A`, in parts. There is no general one, so a missing twin does not compile.
+template <class A>
+struct Twin;
 
 }  // namespace ratekit::redis::detail

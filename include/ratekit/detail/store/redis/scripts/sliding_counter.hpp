@@ -1,6 +1,10 @@
 #pragma once
 
+#include <array>
 #include <string_view>
+
+#include <ratekit/detail/algorithm/sliding_counter.hpp>
+#include <ratekit/detail/store/redis/scripts/frame.hpp>
 
 namespace ratekit::redis::detail {
 
@@ -15,23 +19,23 @@ local function countsAt(now)
   return passed == 1 and current or 0, 0
 end
 
-local function usedAt(now)
+function usedAt(now)
   local older, newer = countsAt(now)
   local weight, fraction = muldiv(older, left(now), period)
   return newer + weight + (fraction > 0 and 1 or 0)
 end
 
-local function report(now)
+function report(now)
   local older, newer = countsAt(now)
   return older, newer, now - period, now
 end
 
-local function take(now, amount)
+function take(now, amount)
   previous, current = countsAt(now)
   current = current + amount
 end
 
-local function giveBack(now, amount, takenAt)
+function giveBack(now, amount, takenAt)
   previous, current = countsAt(now)
   local age = windowsBetween(takenAt, now)
   local fromCurrent = age == 0 and min(amount, current) or 0
@@ -39,11 +43,16 @@ local function giveBack(now, amount, takenAt)
   if age <= 1 then previous = max(previous - (amount - fromCurrent), 0) end
 end
 
-local function untilRest(now) return current > 0 and left(now) + period or previous > 0 and left(now) or 0 end
+function untilRest(now) return current > 0 and left(now) + period or previous > 0 and left(now) or 0 end
 
-local function save(now, ttl)
-  store(string.format('[%.0f,%.0f,%.0f,%.0f]', now, blocked, previous, current), ttl)
+function save(now)
+  return format('[%.0f,%.0f,%.0f,%.0f]', now, blocked, previous, current)
 end
 )lua";
+
+template <>
+struct Twin<ratekit::detail::SlidingCounterAlgorithm> {
+  static constexpr std::array parts{stringState, alignedWindows, slidingCounterScript};
+};
 
 }  // namespace ratekit::redis::detail

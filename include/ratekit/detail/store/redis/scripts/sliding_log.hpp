@@ -1,6 +1,10 @@
 #pragma once
 
+#include <array>
 #include <string_view>
+
+#include <ratekit/detail/algorithm/sliding_log.hpp>
+#include <ratekit/detail/store/redis/scripts/frame.hpp>
 
 namespace ratekit::redis::detail {
 
@@ -30,51 +34,73 @@ local function search(reached)
 end
 
 local function firstLive(now) return search(function(i) return now - entry(i)[1] < period end) end
-local function usedAt(now) return since(firstLive(now)) end
+function usedAt(now) return since(firstLive(now)) end
 
 -- The log boiled down to two entries: what must expire before n fits, and the rest.
-local function report(now)
+function report(now)
   local first = firstLive(now)
   if first > last then return 0, 0, now, now end
-  local kept = max(search(function(i) return since(i) <= max(limit - n, 0) end), first + 1)
+  local room = max(limit - n - (isRequest and tonumber(ARGV[base + 11]) or 0), 0)
+  local kept = max(search(function(i) return since(i) <= room end), first + 1)
   return since(first) - since(kept), since(kept), entry(kept - 1)[1], entry(last)[1]
 end
 
 local function append(time, before)
   if length == 0 then length = redis.call('RPUSH', key, '') end
-  last = redis.call('RPUSH', key, string.format('[%.0f,%.0f]', time, before)) - 1
+  last = redis.call('RPUSH', key, format('[%.0f,%.0f]', time, before)) - 1
   entries[last] = {time, before}
 end
 
-local function take(now, amount)
+function take(now, amount)
   if amount > 0 and (last == 0 or entry(last)[1] ~= now) then append(now, total) end
   total = (total + amount) % 2^52
 end
 
-local function giveBack(now, amount, takenAt)
+-- Entries from..to, with `by` added to their totals.
+local function shifted(from, to, by)
+  local texts = redis.call('LRANGE', key, from, to)
+  for i, text in ipairs(texts) do
+    local time, before = string.match(text, '(.*),(.*)%]')
+    texts[i] = format('%s,%.0f]', time, (before + by) % 2^52)
+  end
+  return texts
+end
+
+-- Entries in [emptied, later) give all they have, and the one before them the rest. Only differences of totals matter,
+-- so either the older entries or the newer ones are rewritten, whichever is less work.
+function giveBack(now, amount, takenAt)
   local later = search(function(i) return entry(i)[1] > takenAt end)
   local back = min(amount, usedAt(now) - since(later))
   if back <= 0 then return end
   local emptied = search(function(i) return since(i) - since(later) <= back end)
-  local newer = redis.call('LRANGE', key, later, -1)
-  redis.call('LTRIM', key, 0, emptied - 1)
-  last, total = emptied - 1, (total - back) % 2^52
-  for _, text in ipairs(newer) do
-    local time, before = numbers(text, 2)
-    append(time, (before - back) % 2^52)
+  if 3 * emptied < last - later then
+    local older = shifted(1, emptied - 1, back)
+    redis.call('LTRIM', key, later - emptied, -1)
+    for i, text in ipairs(older) do redis.call('LSET', key, i, text) end
+  else
+    local newer = shifted(later, last, -back)
+    redis.call('LTRIM', key, 0, emptied - 1)
+    for i = 1, #newer, 1000 do redis.call('RPUSH', key, unpack(newer, i, min(i + 999, #newer))) end
+    total = (total - back) % 2^52
   end
+  last, entries = last - (later - emptied), {}
 end
 
-local function untilRest(now) return last > 0 and max(period - (now - entry(last)[1]), 0) or 0 end
+function untilRest(now) return last > 0 and max(period - (now - entry(last)[1]), 0) or 0 end
 
 -- The newest expired entry becomes the head.
-local function save(now, ttl)
+function save(now, ttl)
   local head = firstLive(now) - 1
   if length == 0 then redis.call('RPUSH', key, '') end
-  redis.call('LSET', key, head, string.format('[%.0f,%.0f,%.0f]', now, blocked, total))
+  redis.call('LSET', key, head, format('[%.0f,%.0f,%.0f]', now, blocked, total))
   if head > 0 then redis.call('LTRIM', key, head, -1) end
   if ttl then redis.call('PEXPIRE', key, ttl) else redis.call('PERSIST', key) end
 end
 )lua";
+
+template <>
+struct Twin<ratekit::detail::SlidingLogAlgorithm> {
+  static constexpr std::array parts{slidingLogScript};
+};
 
 }  // namespace ratekit::redis::detail

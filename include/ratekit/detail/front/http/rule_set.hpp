@@ -1,0 +1,108 @@
+#pragma once
+
+#include <chrono>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <ratekit/detail/front/http/charges.hpp>
+#include <ratekit/detail/front/http/clients.hpp>
+#include <ratekit/detail/front/http/headers.hpp>
+#include <ratekit/detail/store/summary.hpp>
+#include <ratekit/http/rule.hpp>
+
+namespace ratekit::http::detail {
+
+/// A middleware's rules and options: from a request to its charges, and from their results to a verdict. Thread-safe.
+class RuleSet {
+ public:
+  RuleSet(const std::vector<Rule>& rules, Options options)
+      : options_{std::move(options)},
+        clients_{options_.trustedProxies, options_.ipv6Prefix},
+        clock_{options_.clock.value_or(AnyClock{})},
+        lookups_{Policy::slidingLog(1, std::chrono::seconds{1}), clock_.get(), {.maxKeys = 10'000}} {
+    std::set<std::string_view> names;
+    rules_.reserve(rules.size());
+    for (const Rule& rule : rules) {
+      if (rule.name.empty() || !names.insert(rule.name).second) {
+        fail("the rule name ", quote(rule.name), " is empty or repeated; give each rule its own");
+      }
+      rules_.push_back({rule, {rule.method, rule.path}, rule.limiter.withStore(options_.clock), quotedName(rule.name)});
+    }
+  }
+
+  /// The clock of delays.
+  [[nodiscard]] ClockRef clock() const noexcept { return ClockRef{clock_}; }
+
+  /// To be read before the decision, so that a reset on a whole second is not rounded up to the next.
+  [[nodiscard]] Time wallClock() const { return options_.clock ? clock_.now() : toTime(std::chrono::system_clock::now()); }
+
+  [[nodiscard]] Charges chargesOf(const Request& request) const {
+    Charges charges;
+    for (std::size_t i = 0; i < rules_.size(); ++i) {
+      const Rule& rule = rules_[i].given;
+      if (!rules_[i].route.matches(request) || (rule.exempt && rule.exempt(request))) continue;
+      std::string key = rule.key ? rule.key(request) : std::string{};
+      if (key.empty()) key = clients_.keyOf(request);
+      if (key.size() > maxKeyBytes) key = digestOf(key);
+      charges.add(i, rules_[i].limiter, std::move(key), rule.cost ? rule.cost(request) : 1);
+    }
+    const bool namesWait = options_.headers == Dialect::IetfDraft10 || options_.headers == Dialect::IetfDraft12;
+    for (Operation& operation : charges.arranged()) operation.wantsUntilMore = namesWait;
+    return charges;
+  }
+
+  /// A flood that a rule in memory refuses must not reach Redis. Its waits are looked up once a second for each key.
+  [[nodiscard]] bool mayLookUp(const Operation& refused) const {
+    return lookups_.consume(refused.location.hash);
+  }
+
+  [[nodiscard]] Verdict verdictOn(const Request& request, Charges& charges, Time wallClock) const {
+    auto [speaker, decision] = summarize(charges.operations(), Tightest::FewestRepeats);
+    // A queue that never drains would hold the request for ever.
+    if (decision.delay == never) decision = {false, Reason::Limited, decision.limit, 0, never, never};
+
+    const Prepared& rule = rules_[charges.of(*speaker).rule];
+    const Event event{request, rule.given.name, charges.of(*speaker).key, decision};
+    if (options_.onDecision) options_.onDecision(event);
+    Verdict verdict;
+    if (options_.dryRun) return verdict;
+
+    verdict.delay = decision.delay;
+    const bool hasNumbers = speaker->result.source != Result::Source::Nobody;
+    if (hasNumbers && decision.limit != unlimited) describe(verdict.headers, rule, *speaker, decision, wallClock);
+    if (!decision.allowed) {
+      refuse(verdict, decision, rule.quotedName, !hasNumbers);
+      if (options_.onRefusal) options_.onRefusal(event, verdict);
+    }
+    return verdict;
+  }
+
+ private:
+  struct Prepared {
+    Rule given;
+    Route route;
+    LimiterArg limiter;
+    std::string quotedName;
+  };
+
+  void describe(std::vector<Header>& headers, const Prepared& rule, const Operation& speaker, const Decision& decision,
+                Time wallClock) const {
+    if (options_.headers == Dialect::None) return;
+    headers.reserve(5);
+    if (options_.headers == Dialect::GitHub) return addGitHubHeaders(headers, decision, wallClock);
+    const Policy policy = speaker.policy != nullptr ? *speaker.policy : rule.limiter.policyOfKey(speaker.key.text());
+    addIetfHeaders(headers, options_.headers, decision, rule.quotedName, policy,
+                   decision.allowed ? speaker.result.untilMore : decision.retryAfter.count());
+  }
+
+  Options options_;
+  Clients clients_;
+  ClockHolder<AnyClock> clock_;
+  KeyedLimiter<std::uint64_t, AnyClock> lookups_;
+  std::vector<Prepared> rules_;
+};
+
+}  // namespace ratekit::http::detail

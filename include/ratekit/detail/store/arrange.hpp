@@ -1,0 +1,51 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <tuple>
+
+#include <ratekit/detail/store/store.hpp>
+#include <ratekit/policy.hpp>
+
+namespace ratekit::detail {
+
+/// A limit that is named twice pays the sum, under the smaller of two policies. One negative cost spoils it.
+inline void mergeInto(Operation& kept, const Operation& repeat) noexcept {
+  kept.n = least(kept.n, repeat.n) < 0 ? -1 : after(kept.n, repeat.n);
+  if (repeat.policy != nullptr && (kept.policy == nullptr || repeat.policy->capacity() < kept.policy->capacity())) {
+    kept.policy = repeat.policy;
+  }
+}
+
+/// Makes a list fit for a `Transaction`: sorts it by location, and merges repeats. Returns the part that is left.
+/// Each operation's `index` still says where the caller named it.
+inline std::span<Operation> arrange(std::span<Operation> operations) {
+  for (Operation& operation : operations) operation.store->locate(operation);
+  const auto rank = [](const Operation& of) {
+    return std::tuple{reinterpret_cast<std::uintptr_t>(of.location.site), of.location.part, of.location.hash};
+  };
+  const auto precedes = [&](const Operation& a, const Operation& b) {
+    return rank(a) != rank(b) ? rank(a) < rank(b) : a.index < b.index;
+  };
+  if (!std::is_sorted(operations.begin(), operations.end(), precedes)) {
+    std::sort(operations.begin(), operations.end(), precedes);
+  }
+
+  std::size_t size = 0;
+  for (Operation& operation : operations) {
+    Operation* twin = nullptr;
+    for (std::size_t i = size; twin == nullptr && i > 0 && rank(operations[i - 1]) == rank(operation); --i) {
+      if (operation.store->isSameLimit(operations[i - 1], operation)) twin = &operations[i - 1];
+    }
+    if (twin != nullptr) {
+      mergeInto(*twin, operation);
+    } else if (&operations[size++] != &operation) {
+      operations[size - 1] = operation;
+    }
+  }
+  return operations.first(size);
+}
+
+}  // namespace ratekit::detail

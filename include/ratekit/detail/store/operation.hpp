@@ -1,0 +1,131 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include <ratekit/decision.hpp>
+#include <ratekit/detail/algorithm/algorithm.hpp>
+
+namespace ratekit {
+class Policy;
+}  // namespace ratekit
+
+namespace ratekit::detail {
+
+class Store;
+
+inline constexpr std::size_t maxKeyBytes = 1024;
+
+enum class Verb : std::uint8_t {
+  // Requests, which get a decision.
+  Take,
+  Peek,
+  Guess,  // a peek that is not worth a round trip: answer from what this process knows
+  // Changes, which are never refused.
+  Charge,
+  Refund,
+  Undo,    // gives back what still counts of a booking
+  Cancel,  // the same, less what later bookings depend on
+  Block,
+  Reset,
+};
+
+/// A key that lives elsewhere: a text, a number, or the address of an object whose type the store knows.
+struct KeyRef {
+  const void* address = nullptr;
+  std::uint64_t number = 0;  // or the text's size
+
+  static KeyRef of(std::string_view text) noexcept { return {text.data(), text.size()}; }
+  [[nodiscard]] std::string_view text() const noexcept {
+    return {static_cast<const char*>(address), static_cast<std::size_t>(number)};
+  }
+};
+
+/// What a waiter adds to a request, and learns besides the decision. Times are by the store's clock.
+struct WaitTerms {
+  Time now = 0;
+  Time asOf = 0;        // the moment at which the request counts, which may be past
+  bool wasDue = false;  // it has waited for that moment
+  Time deadline = forever;
+  Count reserved = 0;       // the room to leave for those ahead
+  bool upToLimit = false;   // settle for the limit, where n is above it
+
+  Time dueAt = forever;  // refused: when to ask again, if no change comes first
+  Time release = 0;      // admitted: when its delay ends
+  Nanos recovery = 0;    // the longest that others could keep it waiting, by taking all there is
+
+  // What a remote store keeps from one attempt to the next.
+  std::optional<Nanos> clockOffset;  // the server's clock, less ours
+  bool mayBeCharged = false;         // an attempt got no answer
+};
+
+/// What happened to an operation.
+struct Result {
+  enum class Source : std::uint8_t {
+    Store,
+    Fallback,
+    Nobody,  // the store is down or was not asked, so the decision's numbers mean nothing
+  };
+
+  bool isApplied = false;
+  bool isConfirmed = false;  // of a change: the store itself made it
+  Source source = Source::Store;
+  bool isBlocked = false;
+  Decision decision;
+  Count amount = 0;     // what the decision is on: n, unless the request settles for less
+  Nanos untilMore = 0;  // after a take, if it was asked for: until more is available than now
+};
+
+/// Where an operation's limit lives. Lists are sorted by it.
+struct Location {
+  static constexpr std::uintptr_t alone = UINTPTR_MAX;
+
+  const void* site = nullptr;  // null for this process, or the way to a server
+  std::uintptr_t part = 0;     // here, the limit's lock; there, the keys that one call can hold, or `alone`
+  std::uint64_t hash = 0;      // of the key
+  void* table = nullptr;  // of a keyed limiter
+};
+
+/// One verb on one limit.
+struct Operation {
+  Store* store = nullptr;
+  KeyRef key{};
+  const Policy* policy = nullptr;  // that comes with the call, or null for the limit's own
+  Verb verb = Verb::Take;
+  Count n = 0;
+
+  bool upTo = false;  // settle for what is available
+  bool wantsUntilMore = false;
+  int index = 0;               // its position in the caller's list
+  Time takenAt = forever;      // of a refund
+  Nanos span = 0;              // of a block
+  WaitTerms* terms = nullptr;  // of a waiter's request
+  Booking booking{};           // made by a take, and used up by an undo or cancel
+  bool isBookedInFallback = false;
+
+  Result result{};
+  Location location{};
+
+  /// Scratch space for those who apply the operation.
+  struct Notes {
+    Time now = 0;
+    std::uint64_t version = 0;
+    bool isInBatch = false;
+    bool isInvalid = false;
+    Count limit = 0;
+    bool needsRoom = false;  // for a new key
+    bool hasRoom = false;
+  } notes{};
+
+  [[nodiscard]] bool isRequest() const noexcept { return verb <= Verb::Guess; }
+  [[nodiscard]] bool onlyLooks() const noexcept { return verb == Verb::Peek || verb == Verb::Guess; }
+  [[nodiscard]] bool usesBooking() const noexcept { return verb == Verb::Undo || verb == Verb::Cancel; }
+  [[nodiscard]] bool isPending() const noexcept { return !result.isApplied; }
+  [[nodiscard]] bool isRefused() const noexcept { return isRequest() && !result.decision.allowed; }
+  [[nodiscard]] bool isInMemory() const noexcept { return location.site == nullptr; }
+  [[nodiscard]] Time asOf() const noexcept { return terms != nullptr ? terms->asOf : notes.now; }
+};
+
+}  // namespace ratekit::detail

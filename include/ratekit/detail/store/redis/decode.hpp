@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include <ratekit/detail/store/call_policy.hpp>
+#include <ratekit/detail/store/redis/micros.hpp>
+#include <ratekit/policy.hpp>
+#include <ratekit/redis/transport.hpp>
+
+// From the script's report to an operation's result.
+
+namespace ratekit::redis::detail {
+
+inline constexpr std::size_t reportSize = 9;
+
+/// What the script did to one key, and the state it found. Times are by the server's clock.
+struct Report {
+  Count taken;
+  Time clock;
+  Time at;  // when the call counted: `clock`, or a waiter's due time
+  Time blockedUntil;
+  Count drainRate;
+  AnyState state;
+};
+
+/// From {taken, clock, at, now, blocked, a, b, c, d}. A bucket's level is a + b / period, and drains at c a period.
+/// A window's state is as if it had taken a at time c, and b at time d.
+inline std::optional<Report> readReport(std::span<const Reply> items, const AnySettings& settings) {
+  for (const Reply& item : items) {
+    if (item.type != Reply::Type::Integer) return std::nullopt;
+  }
+  const auto time = [&](std::size_t i) { return fromMicros(items[i].integer); };
+  const Count a = items[5].integer;
+  const Count b = items[6].integer;
+  const Count rate = settings.isBucket() ? items[7].integer : settings.numbers.count;
+  if (least(least(a, b), rate) < 0 || most(most(a, b), rate) > 2 * maxCount) return std::nullopt;
+  Report report{items[0].integer, time(1), time(2), time(4), rate, AnyState{time(settings.isBucket() ? 3 : 7)}};
+  if (settings.isBucket()) {
+    report.state.setNumbers(product(a, settings.numbers.period) + product(b, 1000));
+  } else {
+    AnyAlgorithm::take(settings, report.state, time(7), a);
+    AnyAlgorithm::take(settings, report.state, most(time(8), report.state.time), b);
+    AnyAlgorithm::take(settings, report.state, most(time(3), report.state.time), 0);
+  }
+  return report;
+}
+
+/// Judges the reported state as memory would. `sentAt` and `now` are by the limiter's clock, before and after the call.
+inline void decodeResult(Operation& operation, Report& report, Time sentAt, Time now, bool isSupplied) {
+  operation.result.isApplied = operation.result.isConfirmed = true;
+  if (!operation.isRequest()) {
+    operation.booking = {};
+    return;
+  }
+  // The waiter's terms are put into the server's time, and its answers back. They count from the reply, since the
+  // script ran before that.
+  WaitTerms* const terms = operation.terms;
+  const Nanos offset = isSupplied ? 0 : report.clock - now;
+  WaitTerms served = terms != nullptr ? *terms : WaitTerms{};
+  served.now = report.clock;
+  served.asOf = report.at;
+  served.wasDue = false;
+  if (served.deadline != forever) served.deadline = fromMicros(floorMicros(report.clock) + floorMicros(served.deadline) - floorMicros(sentAt));
+  if (terms != nullptr) operation.terms = &served;
+
+  AnySettings settings = PolicyAccess::settings(*operation.policy);
+  AnyMeter meter{settings, report.state, report.blockedUntil, report.at};
+  judgeUnderCallPolicy(meter, settings, report.drainRate, operation);
+  if (report.taken > 0 || (operation.verb == Verb::Take && operation.result.amount == 0)) commit(meter, operation);
+  operation.terms = terms;
+  if (terms == nullptr) return;
+
+  const auto ours = [offset](Time time) { return time == forever ? forever : time - offset; };
+  terms->recovery = served.recovery;
+  terms->release = ours(served.release);
+  terms->dueAt = served.dueAt == forever ? forever : ours(fromMicros(ceilMicros(served.dueAt)));
+  if (isSupplied) return;
+  terms->clockOffset = offset;
+  // A refund or reset in another process wakes nobody here, so a waiter looks again every second.
+  terms->dueAt = least(terms->dueAt, after(now, 1'000'000'000));
+}
+
+}  // namespace ratekit::redis::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <ratekit/detail/store/operation.hpp>
+#include <ratekit/detail/store/redis/micros.hpp>
+#include <ratekit/policy.hpp>
+
+// From an operation to the script's arguments.
+
+namespace ratekit::redis::detail {
+
+/// The algorithm, verb, n, limit, period and count; a supplied clock's time; and four whose meaning depends on the verb.
+using Arguments = std::array<std::string, 11>;
+
+inline std::string_view verbOf(const Operation& operation) noexcept {
+  switch (operation.verb) {
+    case Verb::Take:
+      // An attempt that got no answer may have been charged, and must not be again.
+      if (operation.terms != nullptr && operation.terms->mayBeCharged) return "peek";
+      return operation.upTo ? "takeUpTo" : "take";
+    case Verb::Peek:
+    case Verb::Guess: return operation.upTo ? "peekUpTo" : "peek";
+    case Verb::Charge: return "charge";
+    case Verb::Refund: return "refund";
+    case Verb::Undo:
+    case Verb::Cancel: return "undo";
+    case Verb::Block: return "block";
+    case Verb::Reset: return "reset";
+  }
+  return {};
+}
+
+/// What an operation asks for, before the state is known.
+inline Count amountOf(const Operation& operation) noexcept {
+  if (operation.usesBooking()) return operation.booking.n;
+  const bool settles = operation.terms != nullptr && operation.terms->upToLimit;
+  return settles ? least(operation.n, operation.policy->capacity()) : operation.n;
+}
+
+/// `now` is by the limiter's clock, which the script goes by too if it `isSupplied`.
+inline Arguments encodeArguments(const Operation& operation, Time now, bool isSupplied) {
+  constexpr Micros endless = 100'000'000'000'000'000;
+  const AnySettings& settings = PolicyAccess::settings(*operation.policy);
+  const PolicyNumbers& numbers = settings.numbers;
+  const bool queues = numbers.delayAfter != PolicyNumbers::noQueue;
+
+  std::array<std::optional<std::int64_t>, 4> extra;
+  if (const WaitTerms* terms = operation.terms; terms != nullptr && operation.isRequest()) {
+    if (terms->wasDue && (isSupplied || terms->clockOffset)) extra[0] = floorMicros(terms->asOf + terms->clockOffset.value_or(0));
+    if (terms->deadline != forever) extra[1] = floorMicros(terms->deadline) - floorMicros(now);
+    if (terms->deadline != forever) extra[2] = queues ? numbers.delayAfter : numbers.capacity;
+    if (terms->reserved > 0) extra[3] = terms->reserved;
+  } else if (operation.verb == Verb::Refund && operation.takenAt != forever) {
+    extra[0] = floorMicros(now) - floorMicros(operation.takenAt);
+  } else if (operation.verb == Verb::Block) {
+    extra[0] = operation.span == forever ? endless : ceilMicros(operation.span);
+  } else if (operation.usesBooking()) {
+    const Quotient level = divide(operation.booking.level, numbers.period);
+    extra = {floorMicros(operation.booking.time), level.whole, level.remainder / 1000};
+    if (queues && operation.verb == Verb::Cancel) extra[3] = numbers.delayAfter;
+  }
+
+  const auto text = [](std::optional<std::int64_t> number) { return number ? std::to_string(*number) : std::string{}; };
+  // A negative n must be refused, and spoil its list, as one that is too large does.
+  const Count n = amountOf(operation);
+  const bool changesNothing = (operation.verb == Verb::Block && operation.span <= 0) ||
+                              (n == 0 && (operation.verb == Verb::Charge || operation.verb == Verb::Refund));
+  return {std::string{nameOf(settings.kind)},
+          std::string{changesNothing ? "peek" : verbOf(operation)},
+          text(n >= 0 ? least(n, 3 * maxCount) : operation.upTo ? 0 : 3 * maxCount),
+          text(numbers.capacity),
+          text(numbers.period / 1000),
+          text(numbers.count),
+          isSupplied ? text(floorMicros(now)) : std::string{},
+          text(extra[0]),
+          text(extra[1]),
+          text(extra[2]),
+          text(extra[3])};
+}
+
+}  // namespace ratekit::redis::detail

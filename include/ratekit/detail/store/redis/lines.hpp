@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include <ratekit/detail/store/line.hpp>
+
+namespace ratekit::detail {
+
+/// A line for each key that someone waits on, where the keys themselves are kept elsewhere. Thread-safe.
+class Lines {
+ public:
+  /// The line lasts while someone holds it, and must not outlast this.
+  std::shared_ptr<Line> open(const std::string& key) {
+    const auto made = std::make_shared<NamedLine>(*this, key);
+    const std::lock_guard lock{mutex_};
+    std::weak_ptr<Line>& entry = lines_[key];
+    if (std::shared_ptr<Line> found = entry.lock()) return found;
+    entry = made;
+    return made;
+  }
+
+  std::shared_ptr<Line> find(const std::string& key) {
+    const std::lock_guard lock{mutex_};
+    const auto entry = lines_.find(key);
+    return entry != lines_.end() ? entry->second.lock() : nullptr;
+  }
+
+ private:
+  struct NamedLine : Line {
+    NamedLine(Lines& lines, std::string name) : owner{lines}, key{std::move(name)} {}
+    ~NamedLine() {
+      const std::lock_guard lock{owner.mutex_};
+      const auto entry = owner.lines_.find(key);
+      if (entry != owner.lines_.end() && entry->second.expired()) owner.lines_.erase(entry);
+    }
+
+    Lines& owner;
+    std::string key;
+  };
+
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<Line>> lines_;
+};
+
+}  // namespace ratekit::detail

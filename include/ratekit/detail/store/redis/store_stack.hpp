@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include <ratekit/detail/store/fallback.hpp>
+#include <ratekit/detail/store/memory/keyed_store.hpp>
+#include <ratekit/detail/store/redis/redis_store.hpp>
+#include <ratekit/detail/store/remembered_refusals.hpp>
+
+namespace ratekit::redis::detail {
+
+/// What a limiter shares with its copies: Redis, inside the wrappers that its options ask for.
+class StoreStack {
+ public:
+  StoreStack(Transport& transport, const Policy& policy, const std::optional<AnyClock>& clock, Options options)
+      : redis{transport, clock, std::move(options)}, refusals_{redis, redis.options.rememberRefusals} {
+    const OnFailure mode = redis.options.onFailure.value;
+    if (mode == OnFailure::Local) {
+      local_ = std::make_unique<KeyedStore<std::string, AnyClock>>(PolicyAccess::settings(policy), redis.clock.get(), KeyedOptions{});
+    }
+    if (mode != OnFailure::Closed) fallback_.emplace(refusals_, local_.get());
+    if (redis.options.name == "default") watchForAccidentalSharing(transport, policy);
+  }
+
+  [[nodiscard]] Store& outermost() noexcept { return fallback_ ? static_cast<Store&>(*fallback_) : refusals_; }
+
+  RedisStore redis;
+
+ private:
+  /// Two limiters whose authors left out the name would share one count without knowing it.
+  void watchForAccidentalSharing(Transport& transport, const Policy& policy) {
+    unnamed_ = std::make_shared<UnnamedLimiter>(UnnamedLimiter{keyName("", policy, ""), policy.toString()});
+    const std::optional<std::string> other = TransportAccess::unnamed(transport).add(unnamed_);
+    if (!other) return;
+    redis.complain("the limiters of " + *other + " and " + policy.toString() +
+                   " both have the default name, and so share one count for each key; give each a name of its own");
+  }
+
+  RememberedRefusals refusals_;
+  std::unique_ptr<KeyedStore<std::string, AnyClock>> local_;
+  std::optional<Fallback> fallback_;
+  std::shared_ptr<UnnamedLimiter> unnamed_;
+};
+
+}  // namespace ratekit::redis::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include <ratekit/detail/clock/clock_access.hpp>
+#include <ratekit/detail/store/line.hpp>
+#include <ratekit/detail/store/operation.hpp>
+
+namespace ratekit::detail {
+
+/// Where the limits of one limiter live. Thread-safe. Fronts reach it through a `Transaction`.
+class Store {
+ public:
+  /// Applies the pending operations, all or nothing, and fills in their results. They may be those of other stores too,
+  /// if all have one site, and outside memory one part. A list of several is sorted by location and names no limit twice.
+  /// If it cannot be applied as one, it is left pending.
+  virtual void apply(std::span<Operation> operations) = 0;
+
+  /// Sets the operation's location.
+  virtual void locate(Operation& operation) = 0;
+  /// For two operations of one location.
+  [[nodiscard]] virtual bool isSameLimit(const Operation& a, const Operation& b) = 0;
+
+  [[nodiscard]] virtual ClockRef clockOf(const Operation& operation) = 0;
+  /// The line of the operation's limit, which lasts while someone holds it.
+  [[nodiscard]] virtual std::shared_ptr<Line> openLine(const Operation& operation) = 0;
+  /// The same, or null if nobody waits.
+  [[nodiscard]] virtual std::shared_ptr<Line> findLine(const Operation& operation) = 0;
+
+  // One `apply` can hold the operations of several limiters, each with wrappers of its own. So a wrapper acts on each
+  // of its operations, before and after.
+
+  /// May answer an operation, which is then not applied.
+  virtual void answerEarly(Operation& /*operation*/) {}
+  /// May change the answer that `apply` gave.
+  virtual void amend(Operation& /*operation*/) {}
+  /// The store without its wrappers.
+  [[nodiscard]] virtual Store& unwrapped() noexcept { return *this; }
+
+ protected:
+  Store() = default;
+  ~Store() = default;
+};
+
+/// The base of a feature that wraps any store.
+class StoreWrapper : public Store {
+ public:
+  void apply(std::span<Operation> operations) final { inner_.apply(operations); }
+  void locate(Operation& operation) final { inner_.locate(operation); }
+  bool isSameLimit(const Operation& a, const Operation& b) final { return inner_.isSameLimit(a, b); }
+  ClockRef clockOf(const Operation& operation) final { return inner_.clockOf(operation); }
+  std::shared_ptr<Line> openLine(const Operation& operation) final { return inner_.openLine(operation); }
+  std::shared_ptr<Line> findLine(const Operation& operation) final { return inner_.findLine(operation); }
+  Store& unwrapped() noexcept final { return inner_.unwrapped(); }
+
+ protected:
+  explicit StoreWrapper(Store& inner) noexcept : inner_{inner} {}
+  ~StoreWrapper() = default;
+
+  [[nodiscard]] Store& inner() const noexcept { return inner_; }
+
+ private:
+  Store& inner_;
+};
+
+}  // namespace ratekit::detail

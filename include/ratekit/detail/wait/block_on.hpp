@@ -1,0 +1,93 @@
+#pragma once
+
+#include <concepts>
+#include <span>
+#include <thread>
+
+#include <ratekit/detail/store/transaction.hpp>
+#include <ratekit/detail/wait/waiter.hpp>
+
+// Driving a transaction, and a waiter, on the calling thread.
+
+namespace ratekit::detail {
+
+inline void wakeWaiters(Operation& operation, Change change) {
+  if (operation.location.part == 0 && operation.isInMemory()) operation.store->locate(operation);
+  if (const std::shared_ptr<Line> line = operation.store->findLine(operation)) {
+    Waiter::wake(*line, operation.store->clockOf(operation), change);
+  }
+}
+
+/// Tells those who wait about what a finished transaction changed.
+inline void wakeWaiters(std::span<Operation> operations) {
+  for (Operation& operation : operations) {
+    if (operation.isRequest() || operation.verb == Verb::Charge) continue;
+    wakeWaiters(operation, operation.verb == Verb::Reset   ? Change::Restarted
+                           : operation.verb == Verb::Block ? Change::Blocked
+                                                           : Change::Eased);
+  }
+}
+
+/// Applies operations all or nothing. See `Transaction`.
+inline void applyAll(std::span<Operation> operations, std::predicate<const Operation&> auto mayAsk) {
+  {
+    Transaction transaction{operations};
+    for (std::span<Operation> batch; !(batch = transaction.next(mayAsk)).empty();) batch.front().store->apply(batch);
+  }
+  wakeWaiters(operations);
+}
+
+inline void applyAll(std::span<Operation> operations) {
+  applyAll(operations, [](const Operation& /*refused*/) { return true; });
+}
+
+inline Result applyOne(Operation operation) {
+  applyAll({&operation, 1});
+  return operation.result;
+}
+
+/// A place for an operation that has been located.
+inline Place placeFor(Operation& operation) {
+  return {&operation, operation.store->openLine(operation), operation.store->clockOf(operation)};
+}
+
+inline WaitResult blockOn(Waiter& waiter, ThreadSignal& signal) {
+  using Action = Waiter::Next::Action;
+  for (Waiter::Next next = waiter.step(); next.action != Action::Nothing; next = waiter.step()) {
+    if (next.action == Action::Apply) {
+      applyAll(waiter.operations());
+    } else {
+      next.clock->sleep(next.alarm, signal);
+    }
+  }
+  return waiter.result();
+}
+
+/// What stands for a stop token in a wait that has none.
+struct NoStop {};
+
+inline WaitResult blockOn(std::span<Operation> operations, std::span<Place> places, WaitRequest request,
+                          NoStop /*stop*/ = {}) {
+  ThreadSignal signal;
+  Waiter waiter{operations, places, request, signal};
+  return blockOn(waiter, signal);
+}
+
+#if RATEKIT_HAS_STOP_TOKEN
+inline WaitResult blockOn(std::span<Operation> operations, std::span<Place> places, WaitRequest request,
+                          const std::stop_token& stop) {
+  ThreadSignal signal;
+  const std::stop_callback wake{stop, [&signal] { signal.stop(); }};
+  Waiter waiter{operations, places, request, signal};
+  return blockOn(waiter, signal);
+}
+#endif
+
+template <class Stop = NoStop>
+WaitResult blockOn(Operation operation, WaitRequest request, const Stop& stop = {}) {
+  operation.store->locate(operation);
+  Place place = placeFor(operation);
+  return blockOn({&operation, 1}, {&place, 1}, request, stop);
+}
+
+}  // namespace ratekit::detail
