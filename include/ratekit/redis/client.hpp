@@ -1,14 +1,12 @@
 #pragma once
 
-#include <array>
-#include <memory>
+#include <cstddef>
+#include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 
-#include <ratekit/detail/store/redis/client/slot_map.hpp>
+#include <ratekit/detail/store/redis/client/routed_call.hpp>
 #include <ratekit/redis/transport.hpp>
-#include <ratekit/token_bucket.hpp>
 
 namespace ratekit::redis {
 
@@ -27,41 +25,20 @@ class Client final : public Transport {
   ~Client() override = default;
 
   Reply execute(std::string_view key, std::span<const std::string_view> command, Deadline deadline) override {
-    const std::string bytes = detail::encode(command);
-    detail::Node* node = &slots_.ownerOf(key);
-    Reply reply = node->call(bytes, deadline);
-    // A redirected command did not run, so it is safe to send on.
-    for (int hops = 0; hops < maxHops && (reply.isError("MOVED") || reply.isError("ASK")); ++hops) {
-      node = slots_.targetOf(reply.text, *node);
-      if (node == nullptr) return reply;
-      if (reply.isError("ASK")) {
-        reply = node->call(detail::encode(std::array<std::string_view, 1>{"ASKING"}) + bytes, deadline, 2);
-      } else {
-        slots_.assign(detail::slotOf(key), detail::slotOf(key), *node);
-        reply = node->call(bytes, deadline);
-        refreshFrom(node, deadline);
-      }
-    }
-    // A replica may have taken over, which later calls should know.
-    if (reply.type == Reply::Type::Failure) refreshFrom(slots_.someoneOtherThan(*node), deadline);
-    return reply;
+    detail::RoutedCall call{slots_, key, command, deadline};
+    while (const auto hop = call.next()) call.onExchange(hop->node->send(hop->bytes, hop->deadline, hop->commands));
+    return call.takeReply();
   }
 
   [[nodiscard]] bool failsFast() const noexcept override { return true; }
 
- private:
-  static constexpr int maxHops = 5;
-
-  void refreshFrom(detail::Node* node, Deadline deadline) {
-    const Deadline now = Deadline::clock::now();
-    // With little time left, a healthy node would be blamed for the timeout.
-    if (node != nullptr && deadline - now > std::chrono::milliseconds{2} && refreshes_.consume()) {
-      slots_.learnFrom(*node, deadline);
-    }
+  /// 0 until the client has seen a sign of a cluster, and from then on the key's slot.
+  [[nodiscard]] std::optional<std::size_t> partitionOf(std::string_view key) const override {
+    return slots_.isCluster() ? detail::slotOf(key) : 0;
   }
 
+ private:
   detail::SlotMap slots_;
-  TokenBucket<> refreshes_{1, perSecond(5)};
 };
 
 }  // namespace ratekit::redis

@@ -1,159 +1,188 @@
 #pragma once
 
-#include <poll.h>
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
-#include <system_error>
+#include <string_view>
 #include <utility>
 
-#include <ratekit/detail/store/redis/client/url.hpp>
+#include <ratekit/detail/store/redis/client/reply_kinds.hpp>
+#include <ratekit/detail/store/redis/client/stream.hpp>
 #include <ratekit/detail/store/redis/client/wire.hpp>
 
 namespace ratekit::redis::detail {
 
-/// One socket that many threads share, with no thread of its own. Commands are pipelined, and one of the waiting
+/// One stream that many threads share, with no thread of its own. Commands are pipelined, and one of the waiting
 /// callers at a time reads and hands out the replies.
 ///
-/// hiredis encodes and parses, but the I/O is here: its own would raise SIGPIPE, and time each read, not the call.
+/// After an error or a timeout it is retired: what was sent may still be answered, and all else fails as unsent.
 class Connection {
  public:
-  Connection(Context context, Endpoint endpoint) : context_{std::move(context)}, endpoint_{std::move(endpoint)} {}
+  Connection(Stream stream, Endpoint endpoint) : stream_{std::move(stream)}, endpoint_{std::move(endpoint)} {}
 
-  [[nodiscard]] const Endpoint& endpoint() const noexcept { return endpoint_; }
-
-  /// Sends `commands` commands, and returns the reply to the last. Returns nothing if the connection is of no further
-  /// use and nothing was sent.
-  std::optional<Reply> call(std::string_view bytes, Deadline deadline, std::size_t commands = 1) {
+  /// Sends the `commands` commands in `bytes`, and returns the reply to the last.
+  Reply call(std::string_view bytes, Deadline deadline, std::size_t commands = 1) {
     std::unique_lock lock{mutex_};
-    if (callers_.empty() && !retired_) retired_ = hasHungUp();
-    if (retired_) return std::nullopt;
-    const auto caller = std::make_shared<Caller>();
-    callers_.insert(callers_.end(), commands - 1, nullptr);
-    callers_.push_back(caller);
-    unsent_ += bytes;
-    if (!reading_ || slow_) flush();
+    if (callers_.empty() && !retired_) checkIdleStream();
+    if (retired_) return Reply::unsent(whyRetired_);
+    const std::shared_ptr<Caller> caller = enqueue(bytes, commands);
 
     while (!caller->reply && Deadline::clock::now() < deadline) {
       if (reading_) {
         caller->woken.wait_until(lock, deadline);
       } else {
-        read(lock, deadline);
+        flush();
+        if (!caller->reply) read(lock, deadline);
       }
     }
-    if (!caller->reply) {
-      // Those who are waiting may still get their replies, but newcomers are better off on another socket.
-      retired_ = true;
-      caller->reply = failure("timed out");
-    }
+    if (!caller->reply) timeOut(*caller);
     Reply reply = std::move(*caller->reply);
-    const auto next =
-        std::find_if(callers_.begin(), callers_.end(), [](const auto& other) { return other && !other->reply; });
-    const std::shared_ptr<Caller> successor = !reading_ && next != callers_.end() ? *next : nullptr;
+    const std::shared_ptr<Caller> nextReader = reading_ ? nullptr : firstUnanswered();
     lock.unlock();
-    if (successor) successor->woken.notify_one();
+    if (nextReader) nextReader->woken.notify_one();
     return reply;
   }
 
-  [[nodiscard]] Reply failure(std::string_view cause) const {
-    return Reply::failure(endpoint_.toString().append(": ").append(cause));
+  [[nodiscard]] const Endpoint& endpoint() const noexcept { return endpoint_; }
+  [[nodiscard]] bool isRetired() const noexcept { return retired_; }
+  [[nodiscard]] bool hasTimedOut() const noexcept { return timedOut_; }
+  [[nodiscard]] bool hasInput() const { return stream_.hasInput(); }
+
+  /// `cause`, with the server's name before it.
+  [[nodiscard]] std::string describe(std::string_view cause) const {
+    return endpoint_.toString().append(": ").append(cause);
   }
 
  private:
   struct Caller {
+    std::uint64_t offset = 0;  // of its first byte in the stream
+    std::size_t repliesToSkip = 0;
     std::optional<Reply> reply;
     std::condition_variable woken;
+
+    void answer(Reply given) {
+      if (reply) return;
+      reply = std::move(given);
+      woken.notify_one();
+    }
   };
 
-  static bool wouldBlock() noexcept { return errno == EAGAIN || errno == EINTR; }
+  static constexpr std::string_view notRedis = "the server does not speak the Redis protocol";
 
   /// A server that restarted or dropped an idle client is found out here, before a command's fate is in doubt.
-  [[nodiscard]] bool hasHungUp() const noexcept {
-    char byte = 0;
-    return recv(context_->fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) >= 0 || !wouldBlock();
+  void checkIdleStream() {
+    const Stream::Transfer received = stream_.receive(input_);
+    deliver(received);
+    if (received.size > 0) retire(notRedis);
+  }
+
+  std::shared_ptr<Caller> enqueue(std::string_view bytes, std::size_t commands) {
+    auto caller = std::make_shared<Caller>();
+    caller->offset = bytesSent_ + output_.size();
+    caller->repliesToSkip = commands - 1;
+    output_.reserve(output_.size() + bytes.size());  // so that no caller is queued without its command
+    callers_.push_back(caller);
+    output_ += bytes;
+    if (serverIsFar_) flush();
+    return caller;
   }
 
   void flush() {
-    if (unsent_.empty()) return;
-    const ssize_t sent = send(context_->fd, unsent_.data(), unsent_.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (sent >= 0) {
-      unsent_.erase(0, static_cast<std::size_t>(sent));
-    } else if (!wouldBlock()) {
-      failAll(std::generic_category().message(errno));
-    }
+    if (output_.empty()) return;
+    const Stream::Transfer sent = stream_.send(output_);
+    output_.erase(0, sent.size);
+    bytesSent_ += sent.size;
+    if (sent.error.empty()) return;
+    // Replies may have come before the error, so the reader is left to find the end of the stream.
+    retire(sent.error);
+    output_.clear();
   }
 
-  /// Sends what has gathered, waits unlocked for the socket, and hands out what came.
+  /// Waits unlocked for the stream, and hands out what came.
   void read(std::unique_lock<std::mutex>& lock, Deadline deadline) {
-    flush();
-    if (callers_.empty()) return;
-    pollfd socket{context_->fd, static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0};
+    const bool hasOutput = !output_.empty();
     reading_ = true;
     lock.unlock();
     const Deadline start = Deadline::clock::now();
-    // Rounded down, since poll counts milliseconds and must not overshoot.
-    const auto left = std::chrono::floor<std::chrono::milliseconds>(deadline - start).count();
-    poll(&socket, 1, static_cast<int>(std::clamp<decltype(+left)>(left, 0, 60'000)));
-    const ssize_t size = recv(context_->fd, buffer_.data(), buffer_.size(), MSG_DONTWAIT);
-    const int error = size < 0 && !wouldBlock() ? errno : 0;
+    hasOutput ? stream_.awaitInputOrRoom(deadline - start) : stream_.awaitInput(deadline - start);
+    const Stream::Transfer received = stream_.receive(input_);
     lock.lock();
     reading_ = false;
 
-    if (size > 0) {
-      slow_ = Deadline::clock::now() - start > std::chrono::milliseconds{1};
-      deliver(static_cast<std::size_t>(size));
-      flush();
-    } else if (size == 0 || error != 0) {
-      failAll(size == 0 ? "the server closed the connection" : std::generic_category().message(error));
-    }
+    deliver(received);
+    if (received.size == 0) return;
+    serverIsFar_ = Deadline::clock::now() - start > std::chrono::milliseconds{1};
+    flush();
   }
 
-  void deliver(std::size_t size) {
-    redisReaderFeed(context_->reader, buffer_.data(), size);
-    void* raw = nullptr;
-    while (redisReaderGetReply(context_->reader, &raw) == REDIS_OK) {
-      if (raw == nullptr) return;
-      const std::unique_ptr<void, decltype(&freeReplyObject)> owner{raw, &freeReplyObject};
-      if (callers_.empty()) break;
-      answerNext(decode(*static_cast<const redisReply*>(raw)));
+  void deliver(const Stream::Transfer& received) {
+    if (!received.error.empty()) return failAll(received.error, Reply::failure);
+    if (received.size == 0) return;
+    parser_.feed({input_.data(), received.size});
+    while (std::optional<Reply> reply = parser_.next()) {
+      if (isServerFull(*reply)) return failAll(reply->text, Reply::unsent);
+      if (callers_.empty()) return retire(reply->type == Reply::Type::Error ? reply->text : notRedis);
+      if (Caller& caller = *callers_.front(); caller.repliesToSkip > 0) {
+        --caller.repliesToSkip;
+      } else {
+        caller.answer(std::move(*reply));
+        callers_.pop_front();
+      }
     }
-    failAll("the server does not speak the Redis protocol");
+    if (parser_.hasFailed()) failAll(notRedis, Reply::failure);
   }
 
-  void answerNext(Reply reply) {
-    if (const std::shared_ptr<Caller>& caller = callers_.front(); caller && !caller->reply) {
-      caller->reply = std::move(reply);
-      caller->woken.notify_one();
-    }
-    callers_.pop_front();
+  void timeOut(Caller& caller) {
+    timedOut_ = true;
+    retire("timed out");
+    caller.answer(Reply::failure(describe("timed out")));
   }
 
-  void failAll(std::string_view cause) {
+  /// Takes back the commands of which no byte has left, so that they can go on another connection.
+  void retire(std::string_view cause) {
+    if (retired_) return;
+    whyRetired_ = describe(cause);
     retired_ = true;
-    unsent_.clear();
-    while (!callers_.empty()) answerNext(failure(cause));
+    for (; !callers_.empty() && callers_.back()->offset >= bytesSent_; callers_.pop_back()) {
+      output_.resize(static_cast<std::size_t>(callers_.back()->offset - bytesSent_));
+      callers_.back()->answer(Reply::unsent(whyRetired_));
+    }
   }
 
-  Context context_;
+  void failAll(std::string_view cause, Reply (*makeReply)(std::string)) {
+    retire(cause);
+    output_.clear();
+    for (; !callers_.empty(); callers_.pop_front()) callers_.front()->answer(makeReply(describe(cause)));
+  }
+
+  [[nodiscard]] std::shared_ptr<Caller> firstUnanswered() const {
+    const auto found = std::find_if(callers_.begin(), callers_.end(), [](const auto& each) { return !each->reply; });
+    return found != callers_.end() ? *found : nullptr;
+  }
+
+  Stream stream_;
   Endpoint endpoint_;
-  std::array<char, 16'384> buffer_{};  // the reader's
+  std::array<char, 16'384> input_{};  // the reader's
+  std::atomic<bool> retired_{false};
+  std::atomic<bool> timedOut_{false};
 
   std::mutex mutex_;
-  std::deque<std::shared_ptr<Caller>> callers_;  // one for each reply still to come; null where it is to be dropped
-  std::string unsent_;
+  ReplyParser parser_;
+  std::deque<std::shared_ptr<Caller>> callers_;  // in the order of their replies
+  std::string output_;
+  std::uint64_t bytesSent_ = 0;
+  std::string whyRetired_;
   bool reading_ = false;
   // On a near server, commands gather until the reader wakes; on a far one, that would cost a round trip.
-  bool slow_ = false;
-  bool retired_ = false;
+  bool serverIsFar_ = false;
 };
 
 }  // namespace ratekit::redis::detail

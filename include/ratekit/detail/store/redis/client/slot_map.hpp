@@ -1,97 +1,166 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <ratekit/detail/store/redis/client/node.hpp>
+#include <ratekit/detail/store/redis/client/slot.hpp>
 
 namespace ratekit::redis::detail {
 
-inline constexpr std::size_t slotCount = 16'384;
+using NodePtr = std::shared_ptr<Node>;
 
-/// CRC-16/XMODEM of the key, or of its hash tag.
-inline std::size_t slotOf(std::string_view key) noexcept {
-  if (const std::size_t open = key.find('{'); open != std::string_view::npos) {
-    const std::size_t close = key.find('}', open);
-    if (close != std::string_view::npos && close > open + 1) key = key.substr(open + 1, close - open - 1);
-  }
-  unsigned crc = 0;
-  for (const char c : key) {
-    crc ^= unsigned{static_cast<unsigned char>(c)} << 8U;
-    for (int bit = 0; bit < 8; ++bit) crc = (crc << 1U) ^ ((crc & 0x8000U) != 0 ? 0x1021U : 0U);
-  }
-  return crc % slotCount;
-}
-
-/// Which node serves which key. Until a redirection shows that there is a cluster, that is the URL's. Thread-safe.
+/// The nodes that the client has heard of, and which serves which key. It does no I/O. Thread-safe.
 class SlotMap {
  public:
-  explicit SlotMap(const Url& url) : login_{url.login}, seed_{url} {}
-
-  Node& ownerOf(std::string_view key) {
-    const std::lock_guard lock{mutex_};
-    Node* owner = owners_.empty() ? nullptr : owners_[slotOf(key)];
-    return owner != nullptr ? *owner : seed_;
+  explicit SlotMap(const Url& url)
+      : url_{url},
+        defaultNode_{std::make_shared<Node>(url)},
+        // A cluster has neither sentinels nor databases.
+        refreshAt_{url.primaryName.empty() && url.login.database == 0 ? Deadline::min() : Deadline::max()} {
+    if (!url.primaryName.empty()) return;
+    if (url.endpoints.size() == 1) nodes_[defaultNode_->name()] = defaultNode_;
+    for (const Endpoint& endpoint : url.endpoints) nodeAt(endpoint);
   }
 
-  /// The node in "MOVED 3999 host:6381", or null. A node that knows no name for the other gives only the port.
-  Node* targetOf(std::string_view redirection, Node& sender) {
+  [[nodiscard]] bool isCluster() const noexcept { return isCluster_; }
+
+  void noteCluster() {
+    if (!isCluster_.exchange(true)) markStale();
+  }
+
+  NodePtr ownerOf(std::string_view key) {
+    const std::lock_guard lock{mutex_};
+    if (!wasRedirected_) return defaultNode_;
+    const NodePtr& owner = owners_[slotOf(key)];
+    return owner ? owner : defaultNode_;
+  }
+
+  /// The node in "MOVED 3999 host:6381", or null.
+  NodePtr targetOf(std::string_view redirection, const Endpoint& sender) {
     takeUntil(redirection, ' ');
     takeUntil(redirection, ' ');
     const std::size_t colon = redirection.rfind(':');
     const auto port = toInteger<std::uint16_t>(redirection.substr(colon + 1));
     if (colon == std::string_view::npos || !port || *port == 0) return nullptr;
-    return &nodeAt(redirection.substr(0, colon), *port, sender);
+    const std::lock_guard lock{mutex_};
+    return nodeAt({hostOr(redirection.substr(0, colon), sender), *port});
   }
 
-  void assign(std::size_t first, std::size_t last, Node& node) {
+  void recordMove(std::string_view key, const NodePtr& owner) {
+    markStale();
     const std::lock_guard lock{mutex_};
+    wasRedirected_ = true;
     owners_.resize(slotCount);
-    for (std::size_t slot = first; slot <= std::min(last, slotCount - 1); ++slot) owners_[slot] = &node;
+    owners_[slotOf(key)] = owner;
   }
 
-  /// Reads the whole map from `source`: [[first, last, [host, port, ...], replicas...], ...].
-  void learnFrom(Node& source, Deadline deadline) {
-    const std::array<std::string_view, 2> command{"CLUSTER", "SLOTS"};
-    for (const Reply& range : source.call(encode(command), deadline).items) {
-      if (range.items.size() < 3 || range.items[2].items.size() < 2) continue;
-      const std::vector<Reply>& primary = range.items[2].items;
-      if (primary[1].integer < 1 || primary[1].integer > UINT16_MAX) continue;
-      assign(static_cast<std::size_t>(range.items[0].integer), static_cast<std::size_t>(range.items[1].integer),
-             nodeAt(primary[0].text, static_cast<int>(primary[1].integer), source));
-    }
-  }
-
-  /// Each time another node of the cluster than `failed`; null without a cluster.
-  Node* someoneOtherThan(const Node& failed) {
+  /// For a node that another has replaced: its slots are found anew.
+  void unassign(const NodePtr& node) {
+    markStale();
     const std::lock_guard lock{mutex_};
-    for (std::size_t tries = nodes_.size(); tries > 0; --tries) {
-      Node& node = std::next(nodes_.begin(), static_cast<std::ptrdiff_t>(++turn_ % nodes_.size()))->second;
-      if (&node != &failed) return &node;
+    std::replace(owners_.begin(), owners_.end(), node, NodePtr{});
+  }
+
+  /// A node that is none of `failed`, or null. It is also asked for slots without a known owner, until it fails too.
+  NodePtr alternativeTo(std::span<const NodePtr> failed) {
+    const auto hasFailed = [&](const NodePtr& node) {
+      return std::find(failed.begin(), failed.end(), node) != failed.end();
+    };
+    const std::lock_guard lock{mutex_};
+    auto next = nodes_.upper_bound(defaultNode_->name());
+    for (std::size_t left = nodes_.size(); left > 0 && hasFailed(defaultNode_); --left, ++next) {
+      if (next == nodes_.end()) next = nodes_.begin();
+      if (!hasFailed(next->second)) defaultNode_ = next->second;
     }
-    return nodes_.empty() ? nullptr : &seed_;
+    return hasFailed(defaultNode_) ? nullptr : defaultNode_;
+  }
+
+  [[nodiscard]] bool isRefreshDue(Deadline now) const noexcept { return now >= refreshAt_.load(); }
+
+  /// True for the one caller that is to read the map now, and pass it to `refresh`.
+  bool beginRefresh(Deadline now) {
+    const std::lock_guard lock{mutex_};
+    if (!isRefreshDue(now)) return false;
+    lastRefresh_ = now;
+    refreshAt_ = now + longestRefreshInterval;
+    return true;
+  }
+
+  /// Takes the reply to CLUSTER SLOTS: [[first, last, [host, port, ...], replicas...], ...].
+  void refresh(const Reply& reply, const Endpoint& sender) {
+    const std::lock_guard lock{mutex_};
+    std::vector<NodePtr> owners(reply.items.empty() ? 0 : slotCount);
+    std::map<std::string, NodePtr> members;
+    for (const Reply& range : reply.items) {
+      for (std::size_t i = 2; i < range.items.size(); ++i) {
+        const std::optional<Endpoint> endpoint = endpointOf(range.items[i], sender);
+        if (!endpoint) continue;
+        const NodePtr node = members[endpoint->toString()] = nodeAt(*endpoint);
+        if (i > 2) continue;
+        const std::size_t last = std::min(static_cast<std::size_t>(range.items[1].integer), slotCount - 1);
+        for (auto slot = static_cast<std::size_t>(range.items[0].integer); slot <= last; ++slot) owners[slot] = node;
+      }
+    }
+    if (members.empty()) {
+      if (!isCluster_) refreshAt_ = Deadline::max();
+      return;
+    }
+    isCluster_ = true;
+    // Nodes that have left are dropped, but the URL's stay: a name may come to lead to a new member.
+    for (const Endpoint& endpoint : url_.endpoints) members.insert(nodes_.extract(endpoint.toString()));
+    nodes_ = std::move(members);
+    owners_ = std::move(owners);
   }
 
  private:
-  Node& nodeAt(std::string_view host, int port, Node& sender) {
-    const Endpoint endpoint{host.empty() || host == "?" ? sender.host() : std::string{host}, port};
-    const std::lock_guard lock{mutex_};
-    return nodes_.try_emplace(endpoint.toString(), Url{{endpoint}, login_, {}, {}}).first->second;
+  static constexpr std::chrono::milliseconds shortestRefreshInterval{200};
+  // No redirection tells of a new replica, which may one day be the only node left.
+  static constexpr std::chrono::seconds longestRefreshInterval{30};
+
+  /// A node that knows no name for another gives only the port.
+  static std::string hostOr(std::string_view host, const Endpoint& sender) {
+    return host.empty() || host == "?" ? sender.host : std::string{host};
   }
 
-  Login login_;
-  Node seed_;
+  static std::optional<Endpoint> endpointOf(const Reply& node, const Endpoint& sender) {
+    if (node.items.size() < 2 || node.items[1].integer < 1 || node.items[1].integer > UINT16_MAX) return std::nullopt;
+    return Endpoint{hostOr(node.items[0].text, sender), static_cast<int>(node.items[1].integer)};
+  }
+
+  void markStale() {
+    const std::lock_guard lock{mutex_};
+    refreshAt_ = std::min(refreshAt_.load(), lastRefresh_ + shortestRefreshInterval);
+  }
+
+  NodePtr nodeAt(const Endpoint& endpoint) {
+    const std::string name = endpoint.toString();
+    if (!nodes_.contains(name)) nodes_.emplace(name, std::make_shared<Node>(Url{{endpoint}, url_.login, {}, {}}));
+    return nodes_.at(name);
+  }
+
+  const Url url_;
+  std::atomic<bool> isCluster_{false};
   std::mutex mutex_;
-  std::map<std::string, Node> nodes_;
-  std::vector<Node*> owners_;
-  std::size_t turn_ = 0;
+  NodePtr defaultNode_;
+  std::map<std::string, NodePtr> nodes_;
+  std::vector<NodePtr> owners_;
+  // Until then `owners_` is not used: behind a tunnel, the address that a lone node announces may be out of reach.
+  bool wasRedirected_ = false;
+  std::atomic<Deadline> refreshAt_;
+  Deadline lastRefresh_ = Deadline::min();
 };
 
 }  // namespace ratekit::redis::detail

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <new>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,11 +12,9 @@
 
 #include <ratekit/redis/transport.hpp>
 
-// Between hiredis's types and ours.
+// The Redis protocol, which hiredis writes and parses.
 
 namespace ratekit::redis::detail {
-
-using Context = std::unique_ptr<redisContext, decltype(&redisFree)>;
 
 inline std::string encode(std::span<const std::string_view> command) {
   std::vector<const char*> starts(command.size());
@@ -46,5 +45,28 @@ inline Reply decode(const redisReply& raw) {
     default: return {};
   }
 }
+
+/// Cuts a stream of bytes into replies.
+class ReplyParser {
+ public:
+  ReplyParser() {
+    if (!reader_) throw std::bad_alloc{};
+  }
+
+  void feed(std::string_view bytes) { redisReaderFeed(reader_.get(), bytes.data(), bytes.size()); }
+
+  /// Nothing if more bytes are needed, or if the parser has failed.
+  std::optional<Reply> next() {
+    void* raw = nullptr;
+    if (redisReaderGetReply(reader_.get(), &raw) != REDIS_OK || raw == nullptr) return std::nullopt;
+    const std::unique_ptr<void, decltype(&freeReplyObject)> owner{raw, &freeReplyObject};
+    return decode(*static_cast<const redisReply*>(raw));
+  }
+
+  [[nodiscard]] bool hasFailed() const noexcept { return reader_->err != 0; }
+
+ private:
+  std::unique_ptr<redisReader, decltype(&redisReaderFree)> reader_{redisReaderCreate(), &redisReaderFree};
+};
 
 }  // namespace ratekit::redis::detail
