@@ -8,7 +8,8 @@ void fuzz(std::string_view input) {
   if (const auto url = UrlParser::parse(input)) {
     expect(!url.value().endpoints.empty(), "a URL names a server");
     for (const auto& [host, port] : url.value().endpoints) {
-      expect(!host.empty() && port >= 0 && port <= 65'535, "a server has a host and a port");
+      expect(!host.empty(), "a server has a host");
+      expect(port >= 0 && port <= 65'535, "a port fits 16 bits");
       expect(host.find('\0') == std::string::npos, "a host is not cut short as a C string");
     }
   } else {

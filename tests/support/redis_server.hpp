@@ -41,6 +41,11 @@ class RedisServer {
 
   ratekit::redis::Reply operator()(const std::vector<std::string>& command) { return ask(admin_, command); }
 
+  /// Whether the reply to `command` holds `words`.
+  bool says(const std::vector<std::string>& command, const std::string& words) {
+    return (*this)(command).text.find(words) != std::string::npos;
+  }
+
   /// A number from INFO, such as "cmdstat_evalsha:calls=". 0 if it is not there.
   std::int64_t statistic(const std::string& label) {
     const std::string info = (*this)({"INFO", "all"}).text;

@@ -19,7 +19,11 @@ class Socket {
   ~Socket() { close(fd_); }
 
   bool listenOn(int port) const { return at(port, ::bind) && listen(fd_, 128) == 0; }
+  /// On another address of loopback: 2 is 127.0.0.2.
+  bool listenOn(int port, std::uint8_t host) const { return at(port, ::bind, host) && listen(fd_, 128) == 0; }
   bool connectTo(int port) const { return at(port, ::connect); }
+  /// Holds the port without listening, so that connections to it are refused.
+  bool refuseOn(int port, std::uint8_t host) const { return at(port, ::bind, host); }
   [[nodiscard]] Socket accepted() const { return Socket{accept(fd_, nullptr, nullptr)}; }
   void write(std::string_view bytes) const { send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL); }
 
@@ -42,11 +46,11 @@ class Socket {
     setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
   }
 
-  bool at(int port, int (*action)(int, const sockaddr*, socklen_t)) const {
+  bool at(int port, int (*action)(int, const sockaddr*, socklen_t), std::uint8_t host = 1) const {
     sockaddr_in address{};
     address.sin_family = AF_INET;
     address.sin_port = htons(static_cast<std::uint16_t>(port));
-    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK - 1 + host);
     return action(fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
   }
 

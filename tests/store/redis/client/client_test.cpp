@@ -1,3 +1,5 @@
+#include <ratekit/detail/vocabulary/sha1.hpp>
+
 #include "support/catch.hpp"
 #include "support/redis_server.hpp"
 
@@ -22,7 +24,9 @@ TEST_CASE("hosts and ports have their defaults") {
   const auto url = redis::detail::UrlParser::parse("redis+sentinel://[::1], b:1/main/4?sentinel-password=x").value();
   CHECK(url.endpoints.at(0).toString() == "::1:26379");
   CHECK(url.endpoints.at(1).toString() == "b:1");
-  CHECK((url.primaryName == "main" && url.login.database == 4 && url.sentinelLogin.password == "x"));
+  CHECK(url.primaryName == "main");
+  CHECK(url.login.database == 4);
+  CHECK(url.sentinelLogin.password == "x");
   CHECK(redis::detail::UrlParser::parse("redis://h").value().endpoints.at(0).port == 6379);
 }
 
@@ -45,7 +49,9 @@ TEST_CASE("a bad URL is refused with the cause, and without its password") {
       {"redis://a%00b", "NUL"},
   }));
   const std::string typed = url;
-  CHECK_THAT(complaintOf([&] { const redis::Client client{typed}; }), mentions(cause) && !mentions("hunter2"));
+  const std::string complaint = complaintOf([&] { const redis::Client client{typed}; });
+  CHECK_THAT(complaint, mentions(cause));
+  CHECK_THAT(complaint, !mentions("hunter2"));
 }
 
 TEST_CASE("slots and script names are computed as the server does") {
