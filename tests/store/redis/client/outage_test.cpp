@@ -97,7 +97,7 @@ TEST_CASE("a failure says whether the command may have run") {
   SECTION("not if there is no connection, or the breaker is open") {
     server.kill();
     for (int i = 0; i < 6; ++i) {
-      const redis::Reply reply = ask(client, {"INCR", "k"});
+      const redis::Reply reply = askFor(client, "k", {"INCR", "k"}, 24h);
       CHECK_THAT(reply.text, mentions("Connection refused"));
       CHECK_FALSE(reply.mayHaveRun);
     }

@@ -80,7 +80,8 @@ class Node {
     while (true) {
       collectDial();
       if (connection_ && !connection_->isRetired()) return {connection_};
-      if (!dial_.valid()) startDial(Dialer{deadline - Deadline::clock::now()});
+      const bool isOwnDial = !dial_.valid();
+      if (isOwnDial) startDial(Dialer{deadline - Deadline::clock::now()});
       const std::shared_future<Dialed> dial = dial_;
       const Deadline::duration stepTimeout = dialStepTimeout_;
       lock.unlock();
@@ -89,7 +90,7 @@ class Node {
       lock.lock();
       collectDial();
       // A dial that a hastier caller began may have given up too soon for this one.
-      if (dial.get().connection || deadline - Deadline::clock::now() <= stepTimeout) return dial.get();
+      if (isOwnDial || dial.get().connection || deadline - Deadline::clock::now() <= stepTimeout) return dial.get();
     }
   }
 
