@@ -16,6 +16,22 @@ struct Ticker {
   Point time;
 };
 
+/// A machine whose counter ticks twice a nanosecond.
+struct SimulatedMachine {
+  static inline std::uint64_t counter = 0;
+  static inline std::int64_t time = 0;
+
+  static bool hasSteadyCounter() { return true; }
+  static std::uint64_t ticks() { return counter; }
+  static std::int64_t steadyTime() { return time; }
+  static void sleep(std::int64_t span) {
+    counter += 2 * static_cast<std::uint64_t>(span);
+    time += span;
+  }
+};
+
+using SimulatedTsc = detail::CounterClock<SimulatedMachine>;
+
 }  // namespace
 
 TEST_CASE("copies of a manual clock share one time, which saturates") {
@@ -43,12 +59,15 @@ TEST_CASE("a clock is copied, unless it comes by std::ref") {
   Ticker ticker;
   TokenBucket copied{1, perSecond(1), ticker};
   TokenBucket shared{1, perSecond(1), std::ref(ticker)};
-  REQUIRE((copied.consume() && shared.consume()));
+  REQUIRE(copied.consume());
+  REQUIRE(shared.consume());
   ticker.time += 1s;
   CHECK(&shared.clock() == &ticker);
   CHECK(shared.consume());
   CHECK_FALSE(copied.consume());
-  STATIC_REQUIRE((ClockLike<Ticker> && !WaitableClock<Ticker> && !ClockLike<int>));
+  STATIC_REQUIRE(ClockLike<Ticker>);
+  STATIC_REQUIRE_FALSE(WaitableClock<Ticker>);
+  STATIC_REQUIRE_FALSE(ClockLike<int>);
 }
 
 TEMPLATE_TEST_CASE("a step back creates no allowance and loses none", "", ALL_KINDS) {
@@ -94,6 +113,37 @@ TEST_CASE("TscClock keeps steady_clock's time") {
   const auto reading = TscClock::now();
   CHECK(reading > before - 50ms);
   CHECK(reading < std::chrono::steady_clock::now() + 50ms);
+}
+
+TEST_CASE("TscClock carries on from steady_clock when the counter restarts or leaps") {
+  constexpr std::int64_t hour = 3'600'000'000'000;
+  SimulatedMachine::counter = hour;
+  SimulatedTsc clock;
+  SimulatedMachine::sleep(hour);
+  REQUIRE(clock.now() == SimulatedMachine::time);
+  SimulatedMachine::sleep(1000);
+  const std::int64_t before = clock.now();
+  REQUIRE(before == SimulatedMachine::time);
+
+  // Below its value at calibration, between that and its last, and far above.
+  SimulatedMachine::counter = GENERATE_COPY(as<std::uint64_t>{}, 0, 2 * hour, 1000 * hour);
+  const std::int64_t after = clock.now();
+  CHECK(after >= before);
+  CHECK(after <= before + SimulatedTsc::interval);
+  SimulatedMachine::sleep(1000);
+  CHECK(clock.now() == after + 1000);
+  SimulatedMachine::sleep(hour);
+  CHECK(clock.now() == SimulatedMachine::time);
+}
+
+TEST_CASE("a core whose counter lags a little does not move TscClock") {
+  SimulatedMachine::counter = 1'000'000;
+  SimulatedTsc clock;
+  const std::int64_t start = clock.now();
+  SimulatedMachine::counter -= 2000;
+  CHECK(clock.now() == start);
+  SimulatedMachine::counter += 2000;
+  CHECK(clock.now() == start);
 }
 
 #if RATEKIT_HAS_STOP_TOKEN
