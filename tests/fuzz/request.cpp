@@ -14,7 +14,7 @@ void fuzz(std::string_view input) {
     expect(detail::Address::parse(address->toString()) == address, "an address reads back");
   }
   if (const auto block = detail::Network::parse(input)) {
-    expect(block.value().contains(block.value().member.prefix(block.value().length)), "a block holds its start");
+    expect(block.value().contains(block.value().first), "a block holds its start");
   } else {
     expectReadable(block.error());
   }
@@ -31,8 +31,12 @@ void fuzz(std::string_view input) {
   expect(detail::Address::parse(key.substr(0, key.find('/'))).has_value(), "a key is an address");
 
   static const detail::Route route{"", "/a/*/b"};
-  const std::string path = detail::pathOfTarget(input);
+  const std::string path = detail::percentDecoded(detail::pathOfTarget(input));
   const std::string normal = detail::normalPath(path);
   expect(detail::normalPath(normal) == normal, "a normal path stays as it is");
   expect(route.matches({.path = path}) || !route.matches({.path = normal}), "no spelling escapes a rule");
+  std::string encoded = "/a/x";
+  detail::appendPercentEncoded(encoded, input, "/");
+  encoded += "/b";
+  expect(route.matches({.path = detail::percentDecoded(encoded), .encodedPath = encoded}), "* is any one segment");
 }

@@ -12,13 +12,15 @@ inline http::Middleware adapterRules(const ManualClock& clock) {
   return http::Middleware{
       {{.name = "login", .path = "/login", .limiter = Policy::parse("2/min")},
        {.name = "keys", .path = "/keys", .limiter = Policy::parse("1/h"), .key = http::byBearerToken()},
+       {.name = "posts", .path = "/users/*/posts", .limiter = Policy::tokenBucket(0)},
        {.name = "queue", .path = "/queue", .limiter = Policy::parse("leaky-bucket 20/s")}},
-      {.trustedProxies = {"127.0.0.1"}, .clock = clock}};
+      {.trustedProxies = {"127.0.0.1", "unix"}, .clock = clock}};
 }
 
 inline void checkAnswers(int port) {
   const Answer first = curl(port, "/login");
-  CHECK((first.status() == 200 && first.body() == "served"));
+  CHECK(first.status() == 200);
+  CHECK(first.body() == "served");
   CHECK(first.header("X-RateLimit-Remaining") == "1");
   CHECK(curl(port, "/login", "-d x=1").status() == 200);
 
@@ -29,7 +31,8 @@ inline void checkAnswers(int port) {
   CHECK_THAT(refused.body(), mentions(R"("violated-policies":["login"]})"));
   CHECK(curl(port, "/other").header("X-RateLimit-Limit").empty());
 
-  for (const char* path : {"/login?x=/y", "/%6Cogin", "/login/", "//login", "/x/../login", "/x/%2E%2E/LOGIN"}) {
+  for (const char* path :
+       {"/login?x=/y", "/%6Cogin", "/login/", "//login", "/x/../login", "/x/%2E%2E/LOGIN", "/login%00.txt"}) {
     CAPTURE(path);
     CHECK(curl(port, path).status() == 429);
   }
@@ -58,8 +61,7 @@ inline void checkRefusedBody(int port) {
   client.write("GET /login HTTP/1.1\r\nHost: x\r\n\r\n");
   CHECK(Answer{client.readUntil("]}")}.status() == 429);
   client.write("GET /other HTTP/1.1\r\nHost: x\r\n\r\n");
-  const bool stayedOpen = Answer{client.readUntil("served")}.status() == 200;
-  CHECK(stayedOpen);
+  CHECK(Answer{client.readUntil("served")}.status() == 200);
 
   client.write("POST /login HTTP/1.1\r\nHost: x\r\nContent-Length: " + std::to_string(smuggled.size()) + "\r\n\r\n");
   const Answer refused{client.readUntil("]}")};
@@ -73,7 +75,19 @@ inline void checkRefusedBody(int port) {
 inline void checkRequestAfterRefusedBody(int port) {
   const std::string next = "http://127.0.0.1:" + std::to_string(port) + "/login";
   const std::string both = curl(port, "/other", "-H 'Transfer-Encoding: chunked' -d body " + next).text;
-  CHECK_THAT(both, mentions("HTTP/1.1 429") && mentions("served") && !mentions("HTTP/1.1 400"));
+  CHECK_THAT(both, mentions("HTTP/1.1 429"));
+  CHECK_THAT(both, mentions("served"));
+  CHECK_THAT(both, !mentions("HTTP/1.1 400"));
+}
+
+/// The server trusts "unix", and listens at `socketPath`.
+inline void checkUnixProxy(const std::string& socketPath) {
+  const auto statusFor = [&](const std::string& client) {
+    return curl(80, "/keys", "--unix-socket " + socketPath + " -H 'X-Forwarded-For: " + client + "'").status();
+  };
+  CHECK(statusFor("198.51.100.1") == 200);
+  CHECK(statusFor("198.51.100.2") == 200);
+  CHECK(statusFor("198.51.100.1") == 429);
 }
 
 inline void checkDelay(int port) {

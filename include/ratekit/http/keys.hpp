@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include <ratekit/detail/front/http/clients.hpp>
 #include <ratekit/detail/front/http/route.hpp>
 #include <ratekit/detail/vocabulary/sha1.hpp>
 
@@ -14,7 +17,12 @@ using KeyGenerator = std::function<std::string(const Request&)>;
 
 namespace detail {
 /// Secrets are not kept in memory or in Redis. The mark keeps a digest apart from any address.
-inline std::string digestOf(std::string_view secret) { return secret.empty() ? std::string{} : sha1(secret, "#"); }
+inline std::string digestOf(std::string_view secret) {
+  if (secret.empty()) return {};
+  std::string digest(sha1Digits + 1, '#');
+  writeSha1(secret, digest.data());
+  return digest;
+}
 }  // namespace detail
 
 /// The client's address: the peer, or what trusted proxies say. IPv6 is grouped by prefix.
@@ -22,11 +30,18 @@ inline KeyGenerator byAddress() {
   return [](const Request& /*request*/) { return std::string{}; };
 }
 
+/// The key that `byAddress` gives a client at `address`, which may have a port. Nothing if that is no IP address.
+inline std::optional<std::string> addressKey(std::string_view address, int ipv6Prefix = 64) {
+  const int length = detail::checkedIpv6Prefix(ipv6Prefix);
+  const auto parsed = detail::Address::parse(address);
+  return parsed ? std::optional{parsed->toKey(length)} : std::nullopt;
+}
+
 /// A digest of a header such as X-API-Key, or without one the address.
 inline KeyGenerator byHeader(std::string_view name) {
-  std::string_view odd = name = detail::trim(name);
-  detail::takeWhile(odd, [](char c) { return detail::isPrintable(c) && c != ' ' && c != ':'; });
-  if (name.empty() || !odd.empty())
+  name = detail::trim(name);
+  const auto fitsName = [](char c) { return detail::isPrintable(c) && c != ' ' && c != ':'; };
+  if (name.empty() || !std::all_of(name.begin(), name.end(), fitsName))
     detail::fail("the header name ", detail::quote(name), " is not one such as X-API-Key");
   return [wanted = std::string{name}](const Request& request) { return detail::digestOf(request.header(wanted)); };
 }
@@ -45,7 +60,7 @@ inline KeyGenerator byEndpoint() {
   return [](const Request& request) {
     std::string key;
     for (const char c : detail::routedMethod(request.method)) key += detail::toLower(c);
-    return key.append(" ").append(detail::normalPath(request.path));
+    return key.append(" ").append(detail::normalPath(detail::beforeNul(request.path)));
   };
 }
 

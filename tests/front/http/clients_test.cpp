@@ -56,3 +56,43 @@ TEST_CASE("a bad proxy list is refused") {
   }
   CHECK_COMPLAINS("ipv6Prefix is 129", http::detail::Clients{{}, 129});
 }
+
+TEST_CASE("a client behind NAT64 or Teredo is keyed by its IPv4 address") {
+  CHECK(clientOf("64:ff9b::cb00:7107") == "203.0.113.7");
+  CHECK(clientOf("[64:ff9b::203.0.113.8]:443", {}, 128) == "203.0.113.8");
+  CHECK(clientOf("10.1.2.3", {"64:ff9b::203.0.113.7"}) == "203.0.113.7");
+  CHECK(clientOf("2001:0:4136:e378:8000:63bf:3fff:fdd2") == "192.0.2.45");
+  CHECK(clientOf("64:ff9b::1:cb00:7107") == "64:ff9b::/64");
+}
+
+TEST_CASE("a NAT64 address is not trusted for the IPv4 address inside it") {
+  CHECK(clientOf("64:ff9b::10.1.2.3", {"203.0.113.7"}) == "10.1.2.3");
+}
+
+TEST_CASE("a proxy on a unix socket is believed only if unix is trusted") {
+  const auto behindUnix = [](std::string_view peer, std::string_view forwarded) {
+    const std::vector<http::HeaderView> headers{{"X-Forwarded-For", forwarded}};
+    return http::detail::Clients{{" UNIX\n"}, 64}.keyOf({.peer = peer, .headers = headers});
+  };
+  CHECK(behindUnix("unix", "192.0.2.1, 203.0.113.7") == "203.0.113.7");
+  CHECK(behindUnix("unix", "203.0.113.7, unix:") == "203.0.113.7");
+  CHECK(behindUnix("unix", "203.0.113.7, garbage") == "unknown");
+  CHECK(behindUnix("", "203.0.113.7") == "unknown");
+  CHECK(behindUnix("192.0.2.1", "203.0.113.7") == "192.0.2.1");
+  CHECK(clientOf("unix", {"203.0.113.7"}) == "unknown");
+  CHECK(clientOf("10.1.2.3", {"203.0.113.7, unix:"}) == "10.1.2.3");
+}
+
+TEST_CASE("a block is the same whichever of its addresses names it") {
+  const auto block = http::detail::Network::parse("10.77.1.2/9").value();
+  CHECK(block.contains(http::detail::Address::parse("10.127.255.255").value()));
+  CHECK_FALSE(block.contains(http::detail::Address::parse("10.128.0.0").value()));
+}
+
+TEST_CASE("addressKey gives the key of any address") {
+  CHECK(http::addressKey("203.0.113.7:80").value() == "203.0.113.7");
+  CHECK(http::addressKey("2001:DB8::1").value() == "2001:db8::/64");
+  CHECK(http::addressKey("2001:DB8::1", 128).value() == "2001:db8::1");
+  CHECK_FALSE(http::addressKey("example.org").has_value());
+  CHECK_COMPLAINS("ipv6Prefix is -1", http::addressKey("::1", -1));
+}

@@ -5,17 +5,39 @@
 #include "support/adapter_checks.hpp"
 #include "support/limiters.hpp"
 
+namespace {
+
+void answerServed(const httplib::Request& /*request*/, httplib::Response& response) {
+  response.set_content("served", "text/plain");
+}
+
+/// Runs a server that is already bound, behind `limits`, until this is destroyed.
+class Listening {
+ public:
+  Listening(httplib::Server& server, const http::Middleware& limits) : server_{server} {
+    server.set_pre_routing_handler(http::HttplibHandler{limits});
+    thread_ = std::async(std::launch::async, [&server] { server.listen_after_bind(); });
+    REQUIRE(eventually([&server] { return server.is_running(); }));
+  }
+  ~Listening() { server_.stop(); }
+
+ private:
+  httplib::Server& server_;
+  std::future<void> thread_;
+};
+
+http::Middleware refusing(const std::string& path) {
+  return http::Middleware{{.path = path, .limiter = Policy::tokenBucket(0)}};
+}
+
+}  // namespace
+
 TEST_CASE("cpp-httplib is protected", "[threads]") {
   const ManualClock clock = ManualClock::autoAdvancing();
   httplib::Server server;
-  server.set_pre_routing_handler(http::HttplibHandler{adapterRules(clock)});
-  const auto serve = [](const httplib::Request&, httplib::Response& response) {
-    response.set_content("served", "text/plain");
-  };
-  server.Get(".*", serve).Post(".*", serve);
+  server.Get(".*", answerServed).Post(".*", answerServed);
   const int port = server.bind_to_any_port("127.0.0.1");
-  auto listening = std::async(std::launch::async, [&] { server.listen_after_bind(); });
-  const std::shared_ptr<void> stopAtEnd{nullptr, [&](void*) { server.stop(); }};
+  const Listening listening{server, adapterRules(clock)};
 
   checkAnswers(port);
   checkKeys(port);
@@ -24,3 +46,74 @@ TEST_CASE("cpp-httplib is protected", "[threads]") {
   checkDelay(port);
   CHECK(timeOf(clock) == 50ms);
 }
+
+TEST_CASE("cpp-httplib believes a trusted proxy on a unix socket", "[threads]") {
+  const Scratch scratch;
+  httplib::Server server;
+  server.Get(".*", answerServed).set_address_family(AF_UNIX);
+  REQUIRE(server.bind_to_port(scratch / "socket", 80));
+  const Listening listening{server, adapterRules(ManualClock{})};
+  checkUnixProxy(scratch / "socket");
+}
+
+TEST_CASE("a TCP client whose address is lost does not pass for a unix proxy") {
+  std::string key;
+  const http::HttplibHandler handler{
+      http::Middleware{{.limiter = Policy::parse("1/s")},
+                       {.trustedProxies = {"unix"}, .onDecision = [&](const http::Event& event) { key = event.key; }}}};
+  httplib::Request request;
+  request.local_addr = "127.0.0.1";
+  request.set_header("X-Forwarded-For", "203.0.113.7");
+  httplib::Response response;
+  handler(request, response);
+  CHECK(key == "unknown");
+}
+
+TEST_CASE("no spelling reaches a file past its rule, if the mount point ends in a slash", "[threads]") {
+  const Scratch folder;
+  folder.write("big.bin", "big");
+  folder.write("small.bin", "small");
+  httplib::Server server;
+  REQUIRE(server.set_mount_point("/files/", folder / ""));
+  const int port = server.bind_to_any_port("127.0.0.1");
+  const Listening listening{server, refusing("/files/big.bin")};
+
+  CHECK(curl(port, "/files/small.bin").body() == "small");
+  CHECK(curl(port, "/filesbig.bin").status() == 404);
+  for (const char* path : {"/files/big.bin", "/files/.//big.bin", "/files/big.bin%00x", "/files/./big.bin%00/../x"}) {
+    CAPTURE(path);
+    CHECK(curl(port, path).status() == 429);
+  }
+}
+
+TEST_CASE("no spelling reaches a route past its rule, if the route's dots are escaped", "[threads]") {
+  httplib::Server server;
+  server.Get(R"(/v1\.0/users/([^/]+)/posts)", answerServed);
+  const int port = server.bind_to_any_port("127.0.0.1");
+  const Listening listening{server, refusing("/v1.0/users/*/posts")};
+
+  CHECK(curl(port, "/v1.0/users/7/posts").status() == 429);
+  CHECK(curl(port, "/v1x0/users/7/posts").status() == 404);
+  CHECK(curl(port, "/v1.0/users/7%2F8/posts").status() == 404);
+}
+
+#ifdef RATEKIT_NGINX
+TEST_CASE("a refused upload is a 429 behind nginx too", "[threads]") {
+  httplib::Server server;
+  const int port = server.bind_to_any_port("127.0.0.1");
+  const Listening listening{server, refusing("/upload")};
+
+  const Scratch scratch;
+  const int proxyPort = freePort();
+  std::string config = "daemon off; master_process off; pid pid; error_log stderr; events {} http { access_log off; ";
+  for (const std::string use : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"})
+    config += use + "_temp_path temp; ";
+  config += "server { listen 127.0.0.1:" + std::to_string(proxyPort) +
+            "; location / { proxy_pass http://127.0.0.1:" + std::to_string(port) + "; } } }";
+  const Child nginx{{RATEKIT_NGINX, "-p", scratch / "", "-c", scratch.write("config", config)}, scratch / "log"};
+  REQUIRE(eventually([&] { return Socket{}.connectTo(proxyPort); }));
+
+  const std::string upload = "-H Expect: --data-binary @" + scratch.write("upload", std::string(1'000'000, 'x'));
+  for (int i = 0; i < 3; ++i) CHECK(curl(proxyPort, "/upload", upload).status() == 429);
+}
+#endif

@@ -29,9 +29,11 @@ constexpr void sha1Block(std::array<std::uint32_t, 5>& state, std::array<std::ui
   for (std::size_t j = 0; j < state.size(); ++j) state[j] += v[j];
 }
 
-/// SHA-1 (FIPS 180-4) in small hex digits, then `suffix`. Redis names scripts by it, and neither hiredis nor the
+inline constexpr std::size_t sha1Digits = 40;
+
+/// Writes SHA-1 (FIPS 180-4) as `sha1Digits` small hex digits. Redis names scripts by it, and neither hiredis nor the
 /// standard library has it.
-inline std::string sha1(std::string_view text, std::string_view suffix = "") {
+inline void writeSha1(std::string_view text, char* digit) noexcept {
   std::array<std::uint32_t, 5> state{0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476, 0xC3D2E1F0};
   for (std::size_t start = 0; start < text.size() + 9; start += 64) {
     std::array<char, 65> block{};
@@ -46,12 +48,14 @@ inline std::string sha1(std::string_view text, std::string_view suffix = "") {
     }
     sha1Block(state, words, std::make_index_sequence<80>{});
   }
-  std::string hex(40 + suffix.size(), '0');
-  char* digit = hex.data();
   for (const std::uint32_t word : state) {
     for (int shift = 28; shift >= 0; shift -= 4) *digit++ = "0123456789abcdef"[word >> shift & 15U];
   }
-  suffix.copy(digit, suffix.size());
+}
+
+inline std::string sha1(std::string_view text) {
+  std::string hex(sha1Digits, '0');
+  writeSha1(text, hex.data());
   return hex;
 }
 

@@ -3,6 +3,7 @@
 
 #include <ratekit/http/beast.hpp>
 
+#include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/use_future.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/read.hpp>
@@ -17,8 +18,8 @@ namespace web = boost::beast::http;
 using boost::asio::ip::tcp;
 
 /// Serves one connection at a time, asking `admit(header, socket)` before it reads a body.
-template <class Admit>
-void converse(tcp::socket& socket, Admit admit) {
+template <class Stream, class Admit>
+void serveConnection(Stream& socket, Admit admit) {
   boost::beast::flat_buffer buffer;
   boost::system::error_code error;
   for (bool open = true; open && !error;) {
@@ -40,6 +41,16 @@ void converse(tcp::socket& socket, Admit admit) {
   }
 }
 
+template <class Stream>
+http::Verdict admitOn(boost::asio::io_context& io, bool async, const http::Middleware& limits,
+                      const web::request_header<>& header, Stream& socket) {
+  if (!async) return http::admit(limits, header, socket);
+  auto verdict = http::asyncAdmit(limits, header, socket, boost::asio::use_future);
+  io.restart();
+  io.run();
+  return verdict.get();
+}
+
 }  // namespace
 
 TEST_CASE("Beast is protected", "[threads]") {
@@ -54,13 +65,7 @@ TEST_CASE("Beast is protected", "[threads]") {
   auto serving = std::async(std::launch::async, [&] {
     while (!done) {
       tcp::socket socket = acceptor.accept();
-      converse(socket, [&](const auto& header, tcp::socket& peer) {
-        if (!async) return http::admit(limits, header, peer);
-        auto verdict = http::asyncAdmit(limits, header, peer, boost::asio::use_future);
-        io.restart();
-        io.run();
-        return verdict.get();
-      });
+      serveConnection(socket, [&](const auto& header, auto& peer) { return admitOn(io, async, limits, header, peer); });
     }
   });
   const std::shared_ptr<void> stopAtEnd{nullptr, [&](void*) {
@@ -68,10 +73,38 @@ TEST_CASE("Beast is protected", "[threads]") {
                                           Socket{}.connectTo(port);
                                         }};
   checkAnswers(port);
+  CHECK(curl(port, "/users/a%2Fb/posts").status() == 429);
+  CHECK(curl(port, "/users/a/b/posts").status() == 200);
   checkKeys(port);
   checkRefusedBody(port);
   checkRequestAfterRefusedBody(port);
   const auto start = std::chrono::steady_clock::now();
   checkDelay(port);
-  CHECK((async ? std::chrono::steady_clock::now() - start >= 50ms : timeOf(clock) == 50ms));
+  if (async) {
+    CHECK(std::chrono::steady_clock::now() - start >= 50ms);
+  } else {
+    CHECK(timeOf(clock) == 50ms);
+  }
+}
+
+TEST_CASE("Beast believes a trusted proxy on a unix socket", "[threads]") {
+  using boost::asio::local::stream_protocol;
+  const bool async = GENERATE(false, true);
+  const http::Middleware limits = adapterRules(ManualClock{});
+  const Scratch scratch;
+  boost::asio::io_context io;
+  stream_protocol::acceptor acceptor{io, stream_protocol::endpoint{scratch / "socket"}};
+
+  std::atomic<bool> done = false;
+  auto serving = std::async(std::launch::async, [&] {
+    while (!done) {
+      stream_protocol::socket socket = acceptor.accept();
+      serveConnection(socket, [&](const auto& header, auto& peer) { return admitOn(io, async, limits, header, peer); });
+    }
+  });
+  const std::shared_ptr<void> stopAtEnd{nullptr, [&](void*) {
+                                          done = true;
+                                          curl(80, "/", "--max-time 1 --unix-socket " + (scratch / "socket"));
+                                        }};
+  checkUnixProxy(scratch / "socket");
 }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -27,51 +27,74 @@ class Address {
 
   /// Reads "1.2.3.4", "1.2.3.4:80", "::1", "[::1]:80" or "fe80::1%eth0". The port and the zone are dropped.
   static std::optional<Address> parse(std::string_view text) {
-    const bool plain = std::all_of(text.begin(), text.end(), [](char c) { return isDigit(c) || c == '.'; });
-    const std::string_view host = plain ? text : hostOf(trim(text));
+    // Nearly every peer is bare IPv4, which needs no search for brackets, a port or a zone.
+    const bool bareV4 = std::all_of(text.begin(), text.end(), [](char c) { return isDigit(c) || c == '.'; });
+    const std::string_view host = bareV4 ? text : hostOf(trim(text));
     std::array<char, INET6_ADDRSTRLEN> terminated{};
-    if (host.size() >= terminated.size() || (!plain && host.find('\0') != std::string_view::npos)) return std::nullopt;
+    if (host.size() >= terminated.size() || (!bareV4 && host.find('\0') != std::string_view::npos)) return std::nullopt;
     host.copy(terminated.data(), host.size());
-    Address address;
-    const bool v4 = plain || host.find(':') == std::string_view::npos;
-    if (inet_pton(v4 ? AF_INET : AF_INET6, terminated.data(), &address.bytes_[v4 ? v4Offset / 8 : 0]) != 1)
-      return std::nullopt;
-    return address;
+    if (bareV4 || host.find(':') == std::string_view::npos) {
+      std::uint32_t word = 0;
+      if (inet_pton(AF_INET, terminated.data(), &word) != 1) return std::nullopt;
+      return fromV4(ntohl(word));
+    }
+    Words words{};
+    if (inet_pton(AF_INET6, terminated.data(), words.data()) != 1) return std::nullopt;
+    return Address{swapByteOrder(words)};
   }
 
-  [[nodiscard]] bool isV4() const noexcept { return sharesPrefix(Address{}, v4Offset); }
+  [[nodiscard]] bool isV4() const noexcept { return words_[0] == 0 && words_[1] == 0 && words_[2] == v4Marker; }
+
+  /// The IPv4 client behind a NAT64 or Teredo address, whose prefix is the gateway's. Any other address stays as it is.
+  [[nodiscard]] Address behindGateway() const noexcept {
+    if (words_[0] == 0x0064'FF9B && words_[1] == 0 && words_[2] == 0) return fromV4(words_[3]);  // RFC 6052
+    if (words_[0] == 0x2001'0000) return fromV4(~words_[3]);                                     // RFC 4380
+    return *this;
+  }
 
   /// All but the first `length` bits cleared.
   [[nodiscard]] Address prefix(int length) const noexcept {
     Address masked = *this;
-    for (std::uint8_t& byte : masked.bytes_) {
-      byte &= static_cast<std::uint8_t>(0xFF00U >> std::clamp(length, 0, 8));
-      length -= 8;
+    for (std::uint32_t& word : masked.words_) {
+      word &= static_cast<std::uint32_t>(0xFFFF'FFFF'0000'0000U >> std::clamp(length, 0, 32));
+      length -= 32;
     }
     return masked;
   }
 
-  /// Whether the first `length` bits are those of `other`.
-  [[nodiscard]] bool sharesPrefix(const Address& other, int length) const noexcept {
-    const auto whole = static_cast<std::size_t>(length / 8);
-    return std::memcmp(bytes_.data(), other.bytes_.data(), whole) == 0 &&
-           (length % 8 == 0 || (bytes_[whole] ^ other.bytes_[whole]) >> (8 - length % 8) == 0);
-  }
-
   [[nodiscard]] std::string toString() const {
     std::array<char, INET6_ADDRSTRLEN> text{};
-    if (!isV4()) return inet_ntop(AF_INET6, bytes_.data(), text.data(), text.size());
+    if (!isV4()) return inet_ntop(AF_INET6, swapByteOrder(words_).data(), text.data(), text.size());
     char* end = text.data();  // inet_ntop goes through sprintf, which would cost as much as the rest of a request
-    for (std::size_t i = v4Offset / 8; i < bytes_.size(); ++i) {
-      end = std::to_chars(end, end + 3, bytes_[i]).ptr;
+    for (int shift = 24; shift >= 0; shift -= 8) {
+      end = std::to_chars(end, end + 3, static_cast<std::uint8_t>(words_[3] >> shift)).ptr;
       *end++ = '.';
     }
     return {text.data(), end - 1};
   }
 
+  /// What a client at this address is limited by: "203.0.113.7", or for IPv6 "2001:db8:1:2::/64".
+  [[nodiscard]] std::string toKey(int ipv6Prefix) const {
+    const Address client = behindGateway();
+    if (client.isV4() || ipv6Prefix == bits) return client.toString();
+    return client.prefix(ipv6Prefix).toString().append("/").append(std::to_string(ipv6Prefix));
+  }
+
   friend bool operator==(const Address&, const Address&) = default;
 
  private:
+  using Words = std::array<std::uint32_t, 4>;
+  static constexpr std::uint32_t v4Marker = 0xFFFF;
+
+  explicit Address(const Words& words) noexcept : words_{words} {}
+  static Address fromV4(std::uint32_t word) noexcept { return Address{{0, 0, v4Marker, word}}; }
+
+  /// From the network's byte order to the host's, or back.
+  static Words swapByteOrder(Words words) noexcept {
+    for (std::uint32_t& word : words) word = ntohl(word);
+    return words;
+  }
+
   /// Empty if what surrounds the host is no port.
   static std::string_view hostOf(std::string_view text) noexcept {
     std::string_view port;
@@ -86,7 +109,7 @@ class Address {
     return text.find(':') != std::string_view::npos ? text.substr(0, text.find('%')) : text;
   }
 
-  std::array<std::uint8_t, 16> bytes_{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xFF, 0xFF};
+  Words words_;  // in the host's byte order
 };
 
 }  // namespace ratekit::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,9 +14,20 @@ namespace ratekit::http::detail {
 
 inline constexpr std::string_view forwardingHeader = "x-forwarded-for";
 
+/// Stands for a peer on a unix socket, in `Request::peer` and in `trustedProxies`.
+inline constexpr std::string_view unixPeer = "unix";
+
+/// nginx writes "unix:".
+constexpr bool isUnixPeer(std::string_view peer) noexcept {
+  if (peer.ends_with(':')) peer.remove_suffix(1);
+  return equalsIgnoringCase(peer, unixPeer);
+}
+
+inline int checkedIpv6Prefix(int length) { return static_cast<int>(checkedCount("ipv6Prefix", length, Address::bits)); }
+
 /// A block of addresses.
 struct Network {
-  Address member;
+  Address first;
   int length;  // counted in IPv6 bits
 
   /// Reads "10.0.0.0/8", "2001:db8::/32" or one address.
@@ -29,39 +41,45 @@ struct Network {
     const auto bits = host.size() == text.size() ? Address::bits - offset : toInteger<int>(trim(suffix)).value_or(-1);
     if (!address || bits < 0 || bits > Address::bits - offset) {
       return parseError("the trusted proxy ", quote(text),
-                        " is no address or block such as 10.0.0.0/8 or 2001:db8::/32");
+                        " is no address or block such as 10.0.0.0/8 or 2001:db8::/32, nor the word unix");
     }
-    return Network{*address, offset + bits};
+    return Network{address->prefix(offset + bits), offset + bits};
   }
 
-  [[nodiscard]] bool contains(const Address& address) const noexcept { return address.sharesPrefix(member, length); }
+  [[nodiscard]] bool contains(const Address& address) const noexcept { return address.prefix(length) == first; }
 };
 
 /// Tells who sent a request.
 class Clients {
  public:
-  Clients(const std::vector<std::string>& trustedProxies, int ipv6Prefix)
-      : ipv6Prefix_{static_cast<int>(checkedCount("ipv6Prefix", ipv6Prefix, Address::bits))} {
-    for (const std::string& proxy : trustedProxies) trusted_.push_back(Network::parse(proxy).value());
+  Clients(const std::vector<std::string>& trustedProxies, int ipv6Prefix) : ipv6Prefix_{checkedIpv6Prefix(ipv6Prefix)} {
+    for (const std::string& proxy : trustedProxies) {
+      if (isUnixPeer(tidy(proxy))) {
+        trustsUnix_ = true;
+      } else {
+        trusted_.push_back(Network::parse(proxy).value());
+      }
+    }
   }
 
-  /// "203.0.113.7" or "2001:db8:1:2::/64". Peers without an IP address share the key "unknown".
+  /// "203.0.113.7" or "2001:db8:1:2::/64". Clients without an IP address share the key "unknown".
   [[nodiscard]] std::string keyOf(const Request& request) const {
-    const std::optional<Address> peer = Address::parse(request.peer);
-    if (!peer) return "unknown";
-    const Address client = isTrusted(*peer) ? forwardedFor(*peer, request.headers) : *peer;
-    if (client.isV4() || ipv6Prefix_ == Address::bits) return client.toString();
-    return client.prefix(ipv6Prefix_).toString().append("/").append(std::to_string(ipv6Prefix_));
+    std::optional<Address> client = Address::parse(request.peer);
+    if (isTrusted(request.peer, client)) followForwarding(client, request.headers);
+    return client ? client->toKey(ipv6Prefix_) : "unknown";
   }
 
  private:
-  [[nodiscard]] bool isTrusted(const Address& address) const noexcept {
-    return std::any_of(trusted_.begin(), trusted_.end(), [&](const Network& block) { return block.contains(address); });
+  /// `address` is what `peer` parses to.
+  [[nodiscard]] bool isTrusted(std::string_view peer, const std::optional<Address>& address) const noexcept {
+    if (!address) return trustsUnix_ && isUnixPeer(peer);
+    return std::any_of(trusted_.begin(), trusted_.end(),
+                       [&](const Network& block) { return block.contains(*address); });
   }
 
-  /// Each proxy appends its own peer, so only entries to the right of the first stranger can be believed. Where one is
-  /// unreadable, the proxy that wrote it stands for the client.
-  [[nodiscard]] Address forwardedFor(Address hop, std::span<const HeaderView> headers) const {
+  /// Moves `client` from a trusted proxy to the one it speaks for. Each proxy appends its own peer, so the list can be
+  /// believed from the right up to the first untrusted entry. Where one is unreadable, the proxy that wrote it stays.
+  void followForwarding(std::optional<Address>& client, std::span<const HeaderView> headers) const {
     for (std::size_t i = headers.size(); i-- > 0;) {
       std::string_view list = equalsIgnoringCase(headers[i].name, forwardingHeader) ? headers[i].value : "";
       while (!list.empty()) {
@@ -70,14 +88,14 @@ class Clients {
         list = list.substr(0, most(start, 1) - 1);
         if (entry.empty()) continue;
         const std::optional<Address> address = Address::parse(entry);
-        if (!address || !isTrusted(*address)) return address.value_or(hop);
-        hop = *address;
+        if (address) client = address;
+        if (!isTrusted(entry, address)) return;
       }
     }
-    return hop;
   }
 
   std::vector<Network> trusted_;
+  bool trustsUnix_ = false;
   int ipv6Prefix_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,14 @@ namespace ratekit::http::detail {
 constexpr std::string_view takeSegment(std::string_view& path) noexcept {
   takeWhile(path, [](char c) { return c == '/'; });
   return takeUntil(path, '/');
+}
+
+/// Removes the next segment if it is `wanted`, in any case. Cheaper than searching for the segment's end.
+constexpr bool skipSegment(std::string_view& path, std::string_view wanted) noexcept {
+  takeWhile(path, [](char c) { return c == '/'; });
+  if (!equalsIgnoringCase(path.substr(0, wanted.size()), wanted)) return false;
+  path.remove_prefix(wanted.size());
+  return path.empty() || path.front() == '/';
 }
 
 /// One spelling for all that a router might take for the same: small letters, and no empty, "." or ".." segments.
@@ -35,9 +44,22 @@ constexpr std::string_view withoutOrigin(std::string_view target) noexcept {
   return scheme == std::string_view::npos ? target : target.substr(least(target.find('/', scheme + 3), target.size()));
 }
 
-/// The decoded path of a request line's target.
-inline std::string pathOfTarget(std::string_view target) {
-  return percentDecoded(withoutOrigin(target.substr(0, target.find_first_of("?#"))));
+/// The path of a request line's target, not yet decoded.
+constexpr std::string_view pathOfTarget(std::string_view target) noexcept {
+  return withoutOrigin(target.substr(0, target.find_first_of("?#")));
+}
+
+/// What is left of a path that goes to the file system, where a NUL ends it.
+constexpr std::string_view beforeNul(std::string_view path) noexcept { return path.substr(0, path.find('\0')); }
+
+/// Decodes each segment by itself. A slash that comes out is written as %2F again, so it stays inside its segment.
+inline std::string decodedBySegment(std::string_view encodedPath) {
+  std::string path;
+  for (std::string_view segment; !(segment = takeSegment(encodedPath)).empty();) {
+    path += '/';
+    for (const char c : percentDecoded(segment)) path += c == '/' ? "%2F" : std::string_view{&c, 1};
+  }
+  return path;
 }
 
 /// Routers answer HEAD with the handler for GET.
@@ -50,9 +72,9 @@ class Route {
  public:
   Route(std::string_view method, std::string_view pattern) : method_{trim(method)} {
     if (method_ == "*") method_.clear();
-    std::string_view odd = method_;
-    takeWhile(odd, [](char c) { return isLetter(c) || c == '-'; });
-    if (!odd.empty()) fail("the method ", quote(method), " is not one word such as GET; use one rule for each method");
+    if (!std::all_of(method_.begin(), method_.end(), [](char c) { return isLetter(c) || c == '-'; })) {
+      fail("the method ", quote(method), " is not one word such as GET; use one rule for each method");
+    }
 
     pattern = trim(pattern);
     if (pattern.empty() || pattern == "*") return;
@@ -64,30 +86,43 @@ class Route {
     if (!valid)
       fail("the path ", quote(pattern), " is not one such as /login or /users/*/posts, where * is a whole segment");
     pattern_ = normalPath(percentDecoded(pattern));
+    patternBySegment_ = normalPath(decodedBySegment(pattern));
   }
 
-  /// Some routers resolve ".." and some do not, so a path is tried both ways.
+  /// Routers differ in how they read a path, so it matches if any of their readings does.
   [[nodiscard]] bool matches(const Request& request) const {
     if (!method_.empty() && !equalsIgnoringCase(method_, request.method) &&
         !equalsIgnoringCase(method_, routedMethod(request.method))) {
       return false;
     }
-    return pattern_.empty() || matchesPath(request.path) ||
-           (request.path.find('.') != std::string_view::npos && matchesPath(normalPath(request.path)));
+    return pattern_.empty() || matchesPath(pattern_, request.path) || matchesOtherReading(request);
   }
 
  private:
-  [[nodiscard]] bool matchesPath(std::string_view path) const noexcept {
-    for (std::string_view pattern = pattern_, wanted; !(wanted = takeSegment(pattern)).empty();) {
+  [[nodiscard]] bool matchesOtherReading(const Request& request) const {
+    const std::string_view fileName = beforeNul(request.path);
+    if (fileName.size() < request.path.size() && matchesPath(pattern_, fileName)) return true;
+    return request.encodedPath.find('%') != std::string_view::npos &&
+           matchesPath(patternBySegment_, decodedBySegment(request.encodedPath));
+  }
+
+  /// With and without "." and ".." resolved.
+  static bool matchesPath(std::string_view pattern, std::string_view path) {
+    return matchesSegments(pattern, path) ||
+           (path.find('.') != std::string_view::npos && matchesSegments(pattern, normalPath(path)));
+  }
+
+  static bool matchesSegments(std::string_view pattern, std::string_view path) noexcept {
+    for (std::string_view wanted; !(wanted = takeSegment(pattern)).empty();) {
       if (wanted == "*" && pattern.empty()) return true;
-      const std::string_view segment = takeSegment(path);
-      if (wanted == "*" ? segment.empty() : !equalsIgnoringCase(wanted, segment)) return false;
+      if (wanted == "*" ? takeSegment(path).empty() : !skipSegment(path, wanted)) return false;
     }
     return takeSegment(path).empty();
   }
 
   std::string method_;   // empty for any
-  std::string pattern_;  // likewise
+  std::string pattern_;  // empty for any
+  std::string patternBySegment_;
 };
 
 }  // namespace ratekit::http::detail
