@@ -57,13 +57,60 @@ TEST_CASE("what never comes gets no time, and what has no limit no numbers") {
   CHECK(http::Middleware{{.limiter = Policy::unlimited()}}.check(alice).headers.empty());
 }
 
+TEST_CASE("drafts 06 and 07 always get a reset, and no policy without a window") {
+  const auto describe = [](http::Dialect dialect, const char* policy, int cost) {
+    const http::Middleware limits{{.limiter = Policy::parse(policy), .cost = [cost](const auto&) { return cost; }},
+                                  {.headers = dialect, .clock = ManualClock{}}};
+    return headersOf(limits.check(alice));
+  };
+  CHECK(describe(http::Dialect::IetfDraft06, "3/s capacity=10", 4) ==
+        "RateLimit-Limit: 10\nRateLimit-Remaining: 6\nRateLimit-Reset: 2\nRateLimit-Policy: 10;w=4\n");
+  CHECK(describe(http::Dialect::IetfDraft06, "0/s capacity=2", 1) ==
+        "RateLimit-Limit: 2\nRateLimit-Remaining: 1\nRateLimit-Reset: 999999999999999\n");
+  CHECK(describe(http::Dialect::IetfDraft07, "sliding-log 5/100ms", 1) ==
+        "RateLimit: limit=5, remaining=4, reset=1\nRateLimit-Policy: 5;w=1\n");
+  CHECK(describe(http::Dialect::IetfDraft07, "5/min", 6) ==
+        "RateLimit: limit=5, remaining=5, reset=0\nRateLimit-Policy: 5;w=60\n");
+}
+
+TEST_CASE("drafts 10 and 12 give the time until more quota, not until rest") {
+  const auto describe = [](http::Dialect dialect, const Decision& decision, std::chrono::nanoseconds untilMore) {
+    std::vector<http::Header> headers;
+    http::detail::addIetfHeaders(headers, dialect, decision, "\"api\"", Policy::parse("5/min"), untilMore.count());
+    return headers.at(0).value;
+  };
+  const Decision admitted{true, Reason::Ok, 5, 1, 0s, 48s};
+  CHECK(describe(http::Dialect::IetfDraft10, admitted, 11'001ms) == R"("api";r=1;t=12)");
+  CHECK(describe(http::Dialect::IetfDraft12, admitted, 11'001ms) == R"("api";a=1;w=12)");
+  CHECK(describe(http::Dialect::IetfDraft07, admitted, 11'001ms) == "limit=5, remaining=1, reset=48");
+  CHECK(describe(http::Dialect::IetfDraft10, admitted, never) == R"("api";r=1)");
+  const Decision refused{false, Reason::Limited, 5, 1, 24s, 48s};
+  CHECK(describe(http::Dialect::IetfDraft10, refused, 12s) == R"("api";r=1;t=12)");
+  CHECK(describe(http::Dialect::IetfDraft10, refused, 30s) == R"("api";r=1;t=24)");
+}
+
+TEST_CASE("a refusal says so if the request can never pass") {
+  const auto secondAnswer = [](const Policy& policy, int cost) {
+    const http::Middleware limits{{.limiter = policy, .cost = [cost](const auto&) { return cost; }}};
+    static_cast<void>(limits.check(alice));
+    const http::Verdict verdict = limits.check(alice);
+    CHECK(verdict.status == 429);
+    return verdict.body;
+  };
+  CHECK_THAT(secondAnswer(Policy::parse("5/h"), 6), mentions("never pass: it costs more than the whole limit of 5"));
+  CHECK_THAT(secondAnswer(Policy::tokenBucket(5), 5), mentions("never pass under the present limit"));
+  CHECK_THAT(secondAnswer(Policy::parse("5/h"), 5), !mentions("never"));
+}
+
 TEST_CASE("a rule's name stays text") {
   const http::Middleware limits{{.name = R"(a"]}\)", .limiter = Policy::tokenBucket(0)},
                                 {.headers = http::Dialect::IetfDraft10}};
   const http::Verdict verdict = limits.check(alice);
   CHECK(verdict.headers.at(0).value == R"("a\"]}\\";r=0)");
   CHECK(verdict.body == R"({"type":"https://iana.org/assignments/http-problem-types#quota-exceeded",)"
-                        R"("title":"Too Many Requests","status":429,"violated-policies":["a\"]}\\"]})");
+                        R"("title":"Too Many Requests","status":429,)"
+                        R"("detail":"This request can never pass: it costs more than the whole limit of 0.",)"
+                        R"("violated-policies":["a\"]}\\"]})");
 }
 
 TEST_CASE("a rule that could not work is refused") {
@@ -90,6 +137,9 @@ TEST_CASE("rules match by method and path") {
   for (const char* path : {"/", "/apix", "/x/api"}) CHECK_FALSE(applies("", "/api/*", {"GET", path}));
   CHECK(applies("", "/users/*/posts", {"GET", "/users/7/posts"}));
   CHECK_FALSE(applies("", "/users/*/posts", {"GET", "/users/7/8/posts"}));
+  CHECK(applies("", "/users/*/posts", {.path = "/users/7/8/posts", .encodedPath = "/users/7%2f8/%70osts"}));
+  CHECK(applies("", "/a%2Fb/*/c", {.path = "/a/b/7/8/c", .encodedPath = "/a%2fb/7%2F8/c"}));
+  CHECK(applies("", "/login", {.path = std::string_view{"/\0/../login", 11}}));
 }
 
 TEST_CASE("keys hold no secret, and fall back to the address") {
@@ -107,6 +157,7 @@ TEST_CASE("keys hold no secret, and fall back to the address") {
   CHECK(keyOf(http::byHeader("X-API-Key"), "/", {{"X-API-Key", ""}}) == "192.0.2.1");
   CHECK(keyOf(http::byBearerToken(), "/", {{"Authorization", "Basic abc"}}) == "192.0.2.1");
   CHECK(keyOf(http::byEndpoint(), "//A/./b/", {}) == "get /a/b");
+  CHECK(keyOf(http::byEndpoint(), std::string{"/a\0b", 4}, {}) == "get /a");
   CHECK(keyOf(http::byEndpoint(), std::string(5000, 'x'), {}).size() == digest.size());
 }
 
@@ -139,7 +190,8 @@ TEST_CASE("with the store down, only limits that did answer give numbers") {
   };
   CHECK_THAT(headersOf(limitsFor(redis::OnFailure::Open).check(alice)), mentions("Limit: 9\nX-RateLimit-Remaining: 8"));
   const http::Verdict closed = limitsFor(redis::OnFailure::Closed).check(alice);
-  CHECK((closed.status == 503 && headersOf(closed) == "Retry-After: 1\n"));
+  CHECK(closed.status == 503);
+  CHECK(headersOf(closed) == "Retry-After: 1\n");
   const http::Middleware local = limitsFor(redis::OnFailure::Local);
   CHECK_THAT(headersOf(local.check(alice)), mentions("Limit: 1\n"));
   CHECK(local.check(alice).status == 429);

@@ -47,52 +47,86 @@ inline void addGitHubHeaders(std::vector<Header>& headers, const Decision& decis
   if (reset != forever) addNumber(headers, "X-RateLimit-Reset", secondsUp(reset));
 }
 
-/// A number after its label, as in ";w=60". Both are left out if the number is negative.
-struct Labelled {
+/// RFC 9651 allows 15 digits.
+inline constexpr std::int64_t largestFieldNumber = 999'999'999'999'999;
+inline constexpr std::int64_t omitted = -1;
+
+/// A number after its label, as in ";w=60". Both are left out if the number is `omitted`.
+struct Field {
   std::string_view label;
   std::int64_t number;
 };
 
 inline void addFields(std::vector<Header>& headers, std::string_view name, std::string_view start,
-                      std::initializer_list<Labelled> fields) {
+                      std::initializer_list<Field> fields) {
   std::array<char, 96> text{};  // three short labels and numbers
   char* end = text.data();
   for (const auto& [label, number] : fields) {
-    if (number < 0) continue;
+    if (number == omitted) continue;
     end = std::copy(label.begin(), label.end(), end);
-    end = std::to_chars(end, end + 15, least(number, maxCount - 1)).ptr;  // RFC 9651 allows 15 digits
+    end = std::to_chars(end, end + 15, least(number, largestFieldNumber)).ptr;
   }
   Header& header = headers.emplace_back();
   header.name = name;
   header.value.append(start).append(text.data(), static_cast<std::size_t>(end - text.data()));
 }
 
-/// A window, or the time that a bucket takes to refill. -1 if that is no whole number of seconds.
-inline std::int64_t windowSeconds(const Policy& policy) {
-  const Nanos window = divideUp(product(policy.capacity(), policy.rate().period().count()), policy.rate().count());
-  return window > 0 && window % second == 0 ? window / second : -1;
+/// A window, or the time that a bucket takes to refill: `forever` if it does not.
+inline Nanos windowOf(const Policy& policy) {
+  return divideUp(product(policy.capacity(), policy.rate().period().count()), policy.rate().count());
 }
 
-inline void addIetfHeaders(std::vector<Header>& headers, Dialect dialect, const Decision& decision,
-                           std::string_view name, const Policy& policy, [[maybe_unused]] Nanos untilMore) {
-  // A client that is refused must not be told to wait longer here than by Retry-After.
-  const auto wait = decision.allowed ? decision.resetAfter : decision.retryAfter;
-  const std::int64_t reset = wait == never ? -1 : secondsUp(wait.count());
-  const bool named = dialect >= Dialect::IetfDraft10;
+/// Drafts 06 and 07 require a reset in every answer, and a window in every policy.
+inline void addUnnamedHeaders(std::vector<Header>& headers, Dialect dialect, const Decision& decision, Nanos window) {
+  // The drafts ask that the reset agree with Retry-After, where that is sent.
+  const auto wait = decision.allowed || decision.retryAfter == never ? decision.resetAfter : decision.retryAfter;
+  const std::int64_t reset = wait == never ? largestFieldNumber : secondsUp(wait.count());
   if (dialect == Dialect::IetfDraft06) {
     addFields(headers, "RateLimit-Limit", "", {{"", decision.limit}});
     addFields(headers, "RateLimit-Remaining", "", {{"", decision.remaining}});
-    if (reset >= 0) addNumber(headers, "RateLimit-Reset", reset);
-  } else if (dialect == Dialect::IetfDraft07) {
+    addNumber(headers, "RateLimit-Reset", reset);
+  } else {
     addFields(headers, "RateLimit", "",
               {{"limit=", decision.limit}, {", remaining=", decision.remaining}, {", reset=", reset}});
-  } else if (dialect == Dialect::IetfDraft10) {
-    addFields(headers, "RateLimit", name, {{";r=", decision.remaining}, {";t=", reset}});
-  } else {
-    addFields(headers, "RateLimit", name, {{";a=", decision.remaining}, {";w=", reset}});
   }
-  addFields(headers, "RateLimit-Policy", named ? name : "",
-            {{named ? ";q=" : "", decision.limit}, {";w=", windowSeconds(policy)}});
+  if (window == forever) return;
+  // Rounded up, so that a client which keeps to the policy is not refused.
+  addFields(headers, "RateLimit-Policy", "", {{"", decision.limit}, {";w=", most(secondsUp(window), 1)}});
+}
+
+/// From draft 08 on, policies have names, and both times are optional.
+inline void addNamedHeaders(std::vector<Header>& headers, Dialect dialect, const Decision& decision,
+                            std::string_view name, Nanos window, Nanos untilMore) {
+  // A client that is refused must not be told to wait longer here than by Retry-After.
+  const Nanos wait = decision.allowed ? untilMore : least(untilMore, decision.retryAfter.count());
+  const bool moreComes = wait != forever && decision.remaining < decision.limit;
+  const std::int64_t seconds = moreComes ? secondsUp(wait) : omitted;
+  if (dialect == Dialect::IetfDraft10) {
+    addFields(headers, "RateLimit", name, {{";r=", decision.remaining}, {";t=", seconds}});
+  } else {
+    addFields(headers, "RateLimit", name, {{";a=", decision.remaining}, {";w=", seconds}});
+  }
+  const bool wholeSeconds = window > 0 && window % second == 0;
+  addFields(headers, "RateLimit-Policy", name,
+            {{";q=", decision.limit}, {";w=", wholeSeconds ? window / second : omitted}});
+}
+
+/// `untilMore` is the time until `decision.remaining` next grows, or `forever`.
+inline void addIetfHeaders(std::vector<Header>& headers, Dialect dialect, const Decision& decision,
+                           std::string_view name, const Policy& policy, Nanos untilMore) {
+  if (dialect < Dialect::IetfDraft10) return addUnnamedHeaders(headers, dialect, decision, windowOf(policy));
+  addNamedHeaders(headers, dialect, decision, name, windowOf(policy), untilMore);
+}
+
+/// Tells a client that gets no Retry-After not to try again.
+inline void appendNeverDetail(std::string& body, const Decision& decision) {
+  body.append(R"(,"detail":"This request can never pass)");
+  if (decision.reason == Reason::TooLarge) {
+    body.append(": it costs more than the whole limit of ").append(std::to_string(decision.limit));
+  } else {
+    body.append(" under the present limit, however long it waits");
+  }
+  body.append(R"(.")");
 }
 
 /// Makes a refusal of `verdict`, with a body after RFC 9457.
@@ -104,10 +138,9 @@ inline void refuse(Verdict& verdict, const Decision& decision, const std::string
   verdict.body.reserve(160 + name.size());
   verdict.body.append(R"({"type":"https://iana.org/assignments/http-problem-types#)")
       .append(storeIsDown ? R"(temporary-reduced-capacity","title":"Service Unavailable","status":503)"
-                          : R"(quota-exceeded","title":"Too Many Requests","status":429)")
-      .append(R"(,"violated-policies":[)")
-      .append(name)
-      .append("]}");
+                          : R"(quota-exceeded","title":"Too Many Requests","status":429)");
+  if (decision.retryAfter == never) appendNeverDetail(verdict.body, decision);
+  verdict.body.append(R"(,"violated-policies":[)").append(name).append("]}");
 }
 
 }  // namespace ratekit::http::detail
