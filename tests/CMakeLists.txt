@@ -87,6 +87,15 @@ if(NOT MSVC)
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/platform/light_headers.cmake)
 endif()
 
+if(TARGET ratekit_http_test)
+  find_program(RATEKIT_NGINX nginx PATHS /usr/sbin)
+  if(RATEKIT_NGINX)
+    target_compile_definitions(ratekit_http_test PRIVATE RATEKIT_NGINX="${RATEKIT_NGINX}")
+  else()
+    ratekit_skip("the test behind a proxy" nginx)
+  endif()
+endif()
+
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_SYSTEM_NAME STREQUAL Linux)
@@ -97,7 +106,8 @@ if(TARGET ratekit::redis AND TARGET ratekit::httplib AND TARGET ratekit::beast)
   set(all_components ratekit::redis ratekit::httplib ratekit::beast)
   # tests/package/run and tests/platform/run build these. Here they are only made known to clang-tidy.
   add_library(ratekit_outside OBJECT EXCLUDE_FROM_ALL package/consumer/main.cpp package/consumer/second_unit.cpp
-              package/consumer/components.cpp platform/bad_setting.cpp platform/windows_macros.cpp)
+              package/consumer/components.cpp package/mixed_exceptions/with.cpp package/mixed_exceptions/without.cpp
+              platform/bad_setting.cpp platform/windows_macros.cpp)
   target_link_libraries(ratekit_outside PRIVATE ${all_components})
   set_target_properties(ratekit_outside PROPERTIES UNITY_BUILD_BATCH_SIZE 1)
   include(headers.cmake)

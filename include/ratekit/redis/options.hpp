@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <string>
 
 #include <ratekit/detail/vocabulary/units.hpp>
@@ -17,9 +18,19 @@ enum class OnFailure : std::uint8_t {
 };
 
 namespace detail {
+struct LeftOut {};
+
 /// An `OnFailure` that cannot be left out.
 struct ChosenOnFailure {
   constexpr ChosenOnFailure(OnFailure chosen) noexcept : value{chosen} {}  // NOLINT(google-explicit-constructor)
+
+  /// A member that is left out is initialized from `{}`, which comes here. A missing or deleted constructor would make
+  /// the error only that no constructor of the limiter matches.
+  template <bool isGiven = false>
+  constexpr ChosenOnFailure(std::initializer_list<LeftOut> /*nothing*/) noexcept : value{} {
+    static_assert(isGiven, "ratekit: onFailure has no default; set it to OnFailure::Open, Closed or Local");
+  }
+
   OnFailure value;
 };
 }  // namespace detail

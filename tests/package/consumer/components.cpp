@@ -1,4 +1,5 @@
 #include <boost/asio/io_context.hpp>
+#include <type_traits>
 
 #include <ratekit/asio.hpp>
 #include <ratekit/http/beast.hpp>
@@ -6,6 +7,9 @@
 #include <ratekit/redis.hpp>
 
 using namespace ratekit;
+
+static_assert(std::is_aggregate_v<redis::Options>);
+static_assert(!std::is_default_constructible_v<redis::Options>);
 
 int main() {
   redis::Client nobody{"unix://no-such-socket"};

@@ -13,6 +13,18 @@
 
 namespace ratekit::detail {
 
+// Where some source files have exceptions and some do not, the linker keeps either kind's copy of each inline function.
+// So a copy without exceptions throws too, through a function that only the other kind defines. That takes
+// weak symbols, and is not worth its bytes on bare metal.
+#if defined(__ELF__) && defined(__unix__) && !defined(RATEKIT_FAIL)
+#define RATEKIT_DETAIL_HAS_WEAK_THROW
+#ifdef __cpp_exceptions
+[[noreturn, gnu::used]] inline void throwInvalidArgument(const char* message) { throw std::invalid_argument{message}; }
+#else
+[[noreturn, gnu::weak]] void throwInvalidArgument(const char* message);
+#endif
+#endif
+
 /// Reports a caller's mistake. `message` starts with "ratekit: ".
 [[noreturn]] inline void throwInvalid(const char* message) {
 #if defined(RATEKIT_FAIL)
@@ -21,6 +33,9 @@ namespace ratekit::detail {
 #elif defined(__cpp_exceptions) || defined(_CPPUNWIND)
   throw std::invalid_argument{message};
 #else
+#ifdef RATEKIT_DETAIL_HAS_WEAK_THROW
+  if (&throwInvalidArgument != nullptr) throwInvalidArgument(message);
+#endif
   std::fputs(message, stderr);
   std::fputs("\n", stderr);
   std::abort();
