@@ -10,6 +10,8 @@
 #include <ratekit/http/httplib.hpp>
 #include <ratekit/redis.hpp>
 
+#include "../support/text.hpp"
+
 using namespace ratekit;
 
 namespace {
@@ -26,21 +28,22 @@ struct Arguments {
   bool noMiddleware = false;
 };
 
-http::KeyGenerator keyGenerator(std::string_view choice) {
-  std::string_view name = choice;
-  const std::string_view kind = detail::trim(detail::takeUntil(name, ':'));
-  if (detail::isOneOf(kind, "header")) return http::byHeader(name);
-  if (detail::isOneOf(kind, "ip") && name.empty()) return http::byAddress();
-  if (detail::isOneOf(kind, "shared") && name.empty()) return http::sharedKey();
-  throw std::invalid_argument{"--key is " + detail::quote(choice) + "; expected ip, shared or header:NAME"};
+http::KeyGenerator keyGenerator(const std::string& choice) {
+  const std::size_t colon = choice.find(':');
+  const std::string kind = text::lowercase(text::trim(choice.substr(0, colon)));
+  const std::string name = colon == std::string::npos ? "" : choice.substr(colon + 1);
+  if (kind == "header") return http::byHeader(name);
+  if (kind == "ip" && name.empty()) return http::byAddress();
+  if (kind == "shared" && name.empty()) return http::sharedKey();
+  throw std::invalid_argument{"--key is " + text::quote(choice) + "; expected ip, shared or header:NAME"};
 }
 
 redis::Options redisOptions(const Arguments& arguments) {
   const std::map<std::string, redis::OnFailure> modes{
       {"open", redis::OnFailure::Open}, {"closed", redis::OnFailure::Closed}, {"local", redis::OnFailure::Local}};
-  return {.name = "api",
-          .onFailure = modes.at(arguments.onFailure),
-          .timeout = std::chrono::nanoseconds{detail::parsePeriod(detail::trim(arguments.timeout)).value()}};
+  // A timeout is written like a rate's period: "100ms" or "2 s".
+  const auto timeout = Rate::parse("1/" + arguments.timeout).period();
+  return {.name = "api", .onFailure = modes.at(arguments.onFailure), .timeout = timeout};
 }
 
 /// Each connection holds a worker, and httplib's defaults are for a handful.

@@ -1,16 +1,19 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <chrono>
+#include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
-#include <ratekit/detail/front/http/address.hpp>
-#include <ratekit/detail/vocabulary/text.hpp>
+#include <ratekit/http/keys.hpp>
+
+#include "../support/text.hpp"
 
 namespace replay {
-
-namespace text = ratekit::detail;
 
 struct LogLine {
   std::string_view client;
@@ -18,15 +21,25 @@ struct LogLine {
   std::string_view path;  // without the query; "-" where the request was not HTTP
 };
 
+/// The number that is the whole of `digits`, or else one too large for any part of a time.
+inline int parseNumber(std::string_view digits) {
+  std::uint16_t number = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  return error == std::errc{} && end == digits.data() + digits.size() ? number : 9999;
+}
+
 /// Reads "+0530", "-08:00" or "Z".
 inline std::optional<std::chrono::minutes> parseZone(std::string_view zone) {
-  if (text::isOneOf(zone, "Z UTC GMT")) return std::chrono::minutes{0};
+  if (zone.size() <= 3) {
+    const std::string name = text::lowercase(zone);
+    if (name == "z" || name == "utc" || name == "gmt") return std::chrono::minutes{0};
+  }
   if (!(zone.size() == 5 || (zone.size() == 6 && zone[3] == ':')) || (zone[0] != '+' && zone[0] != '-'))
     return std::nullopt;
-  const auto hours = text::toInteger<std::uint8_t>(zone.substr(1, 2));
-  const auto minutes = text::toInteger<std::uint8_t>(zone.substr(zone.size() - 2));
-  if (!hours || !minutes || *hours > 23 || *minutes > 59) return std::nullopt;
-  return std::chrono::minutes{(zone[0] == '-' ? -1 : 1) * (*hours * 60 + *minutes)};
+  const int hours = parseNumber(zone.substr(1, 2));
+  const int minutes = parseNumber(zone.substr(zone.size() - 2));
+  if (hours > 23 || minutes > 59) return std::nullopt;
+  return std::chrono::minutes{(zone[0] == '-' ? -1 : 1) * (hours * 60 + minutes)};
 }
 
 /// Reads "17/May/2015:10:05:03 +0000".
@@ -34,29 +47,24 @@ inline std::optional<std::chrono::sys_seconds> parseTime(std::string_view stamp)
   using namespace std::chrono;
   static constexpr std::array<std::string_view, 12> monthNames{"jan", "feb", "mar", "apr", "may", "jun",
                                                                "jul", "aug", "sep", "oct", "nov", "dec"};
-  const auto field = [&stamp](char end) {
-    return text::toInteger<std::uint8_t>(text::takeUntil(stamp, end)).value_or(99);
-  };
-  const day dayOfMonth{field('/')};
-  const std::string_view monthName = text::takeUntil(stamp, '/');
-  unsigned monthIndex = 0;
-  while (monthIndex < 12 && !text::equalsIgnoringCase(monthName, monthNames[monthIndex])) ++monthIndex;
-  const year fullYear{text::toInteger<std::int16_t>(text::takeUntil(stamp, ':')).value_or(0)};
+  const auto field = [&stamp](char end) { return parseNumber(text::takeUntil(stamp, end)); };
+  const int dayOfMonth = field('/');
+  const std::string monthName = text::lowercase(text::takeUntil(stamp, '/'));
+  const auto monthIndex = std::find(monthNames.begin(), monthNames.end(), monthName) - monthNames.begin();
+  const int fullYear = field(':');
   const hours hour{field(':')};
   const minutes minute{field(':')};
-  const seconds second{text::toInteger<std::uint8_t>(text::takeWhile(stamp, text::isDigit)).value_or(99)};
+  const seconds second{parseNumber(text::take(stamp, stamp.find_first_not_of("0123456789")))};
   const auto zone = parseZone(text::trim(stamp));
 
-  const year_month_day date{fullYear, month{monthIndex + 1}, dayOfMonth};
-  const bool fitsNanoseconds = fullYear >= 1970y && fullYear <= 2261y;
-  if (!date.ok() || !fitsNanoseconds || hour > 23h || minute > 59min || second > 60s || !zone) return std::nullopt;
+  const bool fitsNanoseconds = fullYear >= 1970 && fullYear <= 2261;
+  if (!fitsNanoseconds || dayOfMonth > 31 || hour > 23h || minute > 59min || second > 60s || !zone) return std::nullopt;
+  const year_month_day date = year{fullYear} / static_cast<int>(monthIndex + 1) / dayOfMonth;
+  if (!date.ok()) return std::nullopt;
   return sys_days{date} + hour + minute + second - *zone;
 }
 
-inline std::string_view takeWord(std::string_view& words) {
-  text::takeWhile(words, text::isSpace);
-  return text::takeWhile(words, [](char c) { return !text::isSpace(c); });
-}
+inline bool isAddress(std::string_view word) { return ratekit::http::addressKey(word).has_value(); }
 
 /// Reads the start that Common and Combined format share: client ident user [time] "request".
 inline std::optional<LogLine> parseLogLine(std::string_view line) {
@@ -73,9 +81,9 @@ inline std::optional<LogLine> parseLogLine(std::string_view line) {
   const auto time = parseTime(head.substr(bracket + 1, head.size() - bracket - 2));
 
   std::string_view fields = head.substr(0, bracket);
-  std::string_view client = takeWord(fields);
-  const std::string_view second = takeWord(fields);
-  const bool hasVirtualHost = second.size() > 1 && !text::Address::parse(client) && text::Address::parse(second);
+  std::string_view client = text::takeWord(fields);
+  const std::string_view second = text::takeWord(fields);
+  const bool hasVirtualHost = second.size() > 1 && !isAddress(client) && isAddress(second);
   if (hasVirtualHost) client = second;
   if (client.ends_with(',')) client.remove_suffix(1);  // a list of proxies
 
@@ -83,8 +91,8 @@ inline std::optional<LogLine> parseLogLine(std::string_view line) {
   const std::size_t end = request.find('"');
   if (!time || client.empty() || second.empty() || end == std::string_view::npos) return std::nullopt;
   request = request.substr(0, end);
-  takeWord(request);
-  const std::string_view target = takeWord(request);
+  text::takeWord(request);
+  const std::string_view target = text::takeWord(request);
   return LogLine{client, *time, target.empty() ? "-" : target.substr(0, target.find('?'))};
 }
 

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "../support/svg.hpp"
+#include "../support/text.hpp"
 #include "simulation.hpp"
 
 namespace replay {
@@ -19,6 +20,14 @@ inline std::string utc(std::chrono::sys_seconds time) {
   std::ostringstream out;
   out << std::put_time(std::gmtime(&seconds), "%F %T UTC");
   return out.str();
+}
+
+/// "min" for a minute and "10s" for ten seconds, as in a rate.
+inline std::string periodName(std::chrono::seconds period) {
+  if (period > std::chrono::days{366})
+    return std::to_string(period / std::chrono::days{1}) + "day";  // too long for one
+  const std::string rate = ratekit::Rate{1, period}.toString();
+  return rate.substr(rate.find('/') + 1);
 }
 
 inline void writeText(std::ostream& out, const Traffic& traffic, std::span<const Outcome> outcomes) {
@@ -65,7 +74,7 @@ inline void writeSvg(std::ostream& out, const Traffic& traffic, std::span<const 
   constexpr double height = 120;
   constexpr double spacing = 185;
   Svg svg{out, left + width + 20, 25 + spacing * static_cast<double>(outcomes.size())};
-  svg.text(left, 20, std::string{"Requests per "}.append(text::periodToString(text::toNanos(outcomes.front().step))));
+  svg.text(left, 20, "Requests per " + periodName(outcomes.front().step));
   svg.legend(left + width - 160, 20);
 
   std::int64_t peak = 1;

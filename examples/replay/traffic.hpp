@@ -10,8 +10,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include <ratekit/detail/vocabulary/rate_text.hpp>
+#include <ratekit/http/keys.hpp>
 
+#include "../support/text.hpp"
 #include "log_line.hpp"
 #include "progress.hpp"
 
@@ -51,11 +52,8 @@ struct Traffic {
 
 /// IPv6 has many spellings of one address, and host names have two cases.
 inline std::uint32_t clientId(Names& clients, std::string_view client) {
-  if (std::all_of(client.begin(), client.end(), text::isInNumber)) return clients.idOf(client);
-  if (const auto address = text::Address::parse(client)) return clients.idOf(address->toString());
-  std::string name{client};
-  std::transform(name.begin(), name.end(), name.begin(), text::toLower);
-  return clients.idOf(name);
+  const auto address = ratekit::http::addressKey(client, 128);
+  return clients.idOf(address ? *address : text::lowercase(client));
 }
 
 inline Traffic readTraffic(std::istream& log, KeyBy keyBy) {

@@ -40,7 +40,9 @@ TEST_CASE("the replay tool names the clients refused most, and draws") {
   const Finished run =
       shell(tool + "--policy 1/h --svg " + (scratch / "svg") + ' ' + scratch.write("log", sample) + " 2>&1");
   CHECK_THAT(run.output, mentions("clients affected  1\n  refused most      2001:db8::1: 2 of 3"));
-  CHECK_THAT(scratch.read("svg"), mentions("token-bucket 1/h: 2 of 4 refused") && mentions("</svg>"));
+  CHECK_THAT(scratch.read("svg"), mentions("token-bucket 1/h: 2 of 4 refused"));
+  CHECK_THAT(scratch.read("svg"), mentions("Requests per s<"));
+  CHECK_THAT(scratch.read("svg"), mentions("</svg>"));
 }
 
 TEST_CASE("the replay tool says why it cannot run") {
@@ -64,7 +66,8 @@ TEST_CASE("the replay tool says why it cannot run") {
 TEST_CASE("a time that does not exist makes a line unreadable") {
   const std::string time =
       GENERATE("30/Feb/2015:10:00:00 +0000", "17/Mai/2015:10:00:00 +0000", "17/May/2015:24:00:00 +0000",
-               "17/May/9999:10:00:00 +0000", "17/May/2015:10:00:00", "17/May/2015:10:00:00 +0099", "");
+               "257/May/2015:10:00:00 +0000", "17/May/9999:10:00:00 +0000", "17/May/2015:10:00:00",
+               "17/May/2015:10:00:00 +0099", "");
   CHECK_FALSE(replay::parseLogLine("192.0.2.1 - - [" + time + "] \"GET / HTTP/1.1\" 200 1"));
 }
 
