@@ -31,10 +31,13 @@ TEST_CASE("the arithmetic for compilers without 128 bits is exact", "[exact]") {
     const std::int64_t remainder = dice.anySize(divisor - 1);
     const detail::Wide product =
         detail::longProduct(static_cast<std::uint64_t>(whole), static_cast<std::uint64_t>(divisor));
-    const bool exact = (Big{product.high} << 64) + product.low == Big{whole} * divisor;
+    const Big exact = Big{whole} * divisor;
+    const Big computed = (Big{product.high} << 64) + product.low;
     const auto quotient =
         detail::longDivide(product + detail::product(remainder, 1), static_cast<std::uint64_t>(divisor));
     CAPTURE(whole, divisor, remainder);
-    REQUIRE((exact && quotient.whole == whole && quotient.remainder == remainder));
+    REQUIRE(computed == exact);
+    REQUIRE(quotient.whole == whole);
+    REQUIRE(quotient.remainder == remainder);
   }
 }

@@ -22,10 +22,15 @@ concept Waits = requires(L limiter) {
 TEMPLATE_TEST_CASE("the five share one interface", "", ALL_KINDS) {
   using Shared = decltype(TestType::make(1, 1s, ManualClock{}));
   using Local = decltype(TestType::template make<ManualClock, Unsynchronized>(1, 1s, {}));
-  STATIC_REQUIRE((Limiter<Shared> && Limiter<Local>));
-  STATIC_REQUIRE((Consumes<Shared, std::size_t> && !Consumes<Shared, double> && !Consumes<Shared, float>));
-  STATIC_REQUIRE((Waits<Shared> && !Waits<Local>));
-  STATIC_REQUIRE((std::is_nothrow_move_constructible_v<Shared> && !std::copy_constructible<Shared>));
+  STATIC_REQUIRE(Limiter<Shared>);
+  STATIC_REQUIRE(Limiter<Local>);
+  STATIC_REQUIRE(Consumes<Shared, std::size_t>);
+  STATIC_REQUIRE_FALSE(Consumes<Shared, double>);
+  STATIC_REQUIRE_FALSE(Consumes<Shared, float>);
+  STATIC_REQUIRE(Waits<Shared>);
+  STATIC_REQUIRE_FALSE(Waits<Local>);
+  STATIC_REQUIRE(std::is_nothrow_move_constructible_v<Shared>);
+  STATIC_REQUIRE_FALSE(std::copy_constructible<Shared>);
   STATIC_REQUIRE(std::copyable<Local>);
 }
 
@@ -42,7 +47,8 @@ TEST_CASE("a token bucket is built in every documented way") {
   CHECK(byHand.consume());
   byHand.addTokens(5);
   CHECK(byHand.tokens() == 3);
-  CHECK((plain.consume(10) && simulated.consume(3)));
+  CHECK(plain.consume(10));
+  CHECK(simulated.consume(3));
   clock.advance(2s);
   CHECK(plain.tokens() == 10);
   CHECK(fractional.tokens() == 3);

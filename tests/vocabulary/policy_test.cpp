@@ -72,7 +72,9 @@ TEST_CASE("no limit admits everything and records nothing") {
   CHECK(limiter.decide(-1).reason == Reason::Invalid);
 
   KeyedLimiter<int> keyed{Policy::unlimited(), {.maxKeys = 1, .whenFull = WhenFull::Refuse}};
-  CHECK((keyed.consume(1) && keyed.charge(2) && decideAll(need(keyed, 3), need(keyed, 4))));
+  CHECK(keyed.consume(1));
+  CHECK(keyed.charge(2));
+  CHECK(decideAll(need(keyed, 3), need(keyed, 4)));
   CHECK(keyed.available(5) == INT64_MAX);
   CHECK(keyed.size() == 0);
 }

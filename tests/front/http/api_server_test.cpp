@@ -26,7 +26,9 @@ struct ApiServer {
 TEST_CASE("the example server believes only the proxies it is told to") {
   const bool trusts = GENERATE(false, true);
   const ApiServer server{{"--trust", trusts ? "127.0.0.0/8" : "10.0.0.0/8"}};
-  CHECK((server.status() == 200 && server.status() == 200 && server.status() == 429));
+  CHECK(server.status() == 200);
+  CHECK(server.status() == 200);
+  CHECK(server.status() == 429);
   CHECK(server.status("X-Forwarded-For: 203.0.113.7") == (trusts ? 200 : 429));
 }
 
@@ -39,17 +41,23 @@ TEST_CASE("example servers share a limit through Redis, and each fails its own w
   const ApiServer open{failing("open")};
   const ApiServer closed{failing("CLOSED")};
   const ApiServer local{failing("local")};
-  CHECK((open.status("X-Key: s3cret") == 200 && closed.status("X-Key: s3cret") == 200 &&
-         local.status("X-Key: s3cret") == 429));
+  CHECK(open.status("X-Key: s3cret") == 200);
+  CHECK(closed.status("X-Key: s3cret") == 200);
+  CHECK(local.status("X-Key: s3cret") == 429);
   CHECK_THAT(store({"KEYS", "*"}).items.at(0).text, !mentions("s3cret"));
 
   store.kill();
   const Answer passed = curl(open.port);
-  CHECK((passed.status() == 200 && passed.header("X-RateLimit-Limit").empty()));
+  CHECK(passed.status() == 200);
+  CHECK(passed.header("X-RateLimit-Limit").empty());
   CHECK_THAT(open.scratch.read("log"), mentions("Connection refused"));
   const Answer shut = curl(closed.port);
-  CHECK((shut.status() == 503 && shut.header("Retry-After") == "1" && shut.header("X-RateLimit-Limit").empty()));
-  CHECK((local.status() == 200 && local.status() == 200 && local.status() == 429));
+  CHECK(shut.status() == 503);
+  CHECK(shut.header("Retry-After") == "1");
+  CHECK(shut.header("X-RateLimit-Limit").empty());
+  CHECK(local.status() == 200);
+  CHECK(local.status() == 200);
+  CHECK(local.status() == 429);
 }
 
 TEST_CASE("the example server says why it cannot start") {

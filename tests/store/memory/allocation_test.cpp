@@ -41,5 +41,6 @@ TEST_CASE("a log holds one entry for all requests of one instant") {
   const Allocations before = Allocations::soFar();
   const int admitted = admittedOf(9'999, log);
   const std::int64_t calls = Allocations::soFar().calls - before.calls;
-  CHECK((admitted == 9'999 && calls == 0));
+  CHECK(admitted == 9'999);
+  CHECK(calls == 0);
 }
