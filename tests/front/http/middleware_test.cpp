@@ -139,7 +139,10 @@ TEST_CASE("rules match by method and path") {
   CHECK_FALSE(applies("", "/users/*/posts", {"GET", "/users/7/8/posts"}));
   CHECK(applies("", "/users/*/posts", {.path = "/users/7/8/posts", .encodedPath = "/users/7%2f8/%70osts"}));
   CHECK(applies("", "/a%2Fb/*/c", {.path = "/a/b/7/8/c", .encodedPath = "/a%2fb/7%2F8/c"}));
-  CHECK(applies("", "/login", {.path = std::string_view{"/\0/../login", 11}}));
+  using namespace std::string_view_literals;
+  for (const auto path : {"/login\0x"sv, "/login/\0/x"sv, "/\0/../login"sv, "/./login\0/../x"sv})
+    CHECK(applies("", "/login", {.path = path}));
+  CHECK_FALSE(applies("", "/login", {.path = "/log\0in"sv}));
 }
 
 TEST_CASE("keys hold no secret, and fall back to the address") {

@@ -15,12 +15,12 @@ constexpr std::string_view takeSegment(std::string_view& path) noexcept {
   return takeUntil(path, '/');
 }
 
-/// Removes the next segment if it is `wanted`, in any case. Cheaper than searching for the segment's end.
+/// Removes the next segment if it is `wanted`, in any case. A NUL ends a segment as a slash does.
 constexpr bool skipSegment(std::string_view& path, std::string_view wanted) noexcept {
   takeWhile(path, [](char c) { return c == '/'; });
   if (!equalsIgnoringCase(path.substr(0, wanted.size()), wanted)) return false;
   path.remove_prefix(wanted.size());
-  return path.empty() || path.front() == '/';
+  return path.empty() || path.front() == '/' || path.front() == '\0';
 }
 
 /// One spelling for all that a router might take for the same: small letters, and no empty, "." or ".." segments.
@@ -95,21 +95,22 @@ class Route {
         !equalsIgnoringCase(method_, routedMethod(request.method))) {
       return false;
     }
-    return pattern_.empty() || matchesPath(pattern_, request.path) || matchesOtherReading(request);
-  }
-
- private:
-  [[nodiscard]] bool matchesOtherReading(const Request& request) const {
-    const std::string_view fileName = beforeNul(request.path);
-    if (fileName.size() < request.path.size() && matchesPath(pattern_, fileName)) return true;
+    if (pattern_.empty() || matchesPath(pattern_, request.path)) return true;
     return request.encodedPath.find('%') != std::string_view::npos &&
            matchesPath(patternBySegment_, decodedBySegment(request.encodedPath));
   }
 
-  /// With and without "." and ".." resolved.
+ private:
   static bool matchesPath(std::string_view pattern, std::string_view path) {
     return matchesSegments(pattern, path) ||
-           (path.find('.') != std::string_view::npos && matchesSegments(pattern, normalPath(path)));
+           (path.find('.') != std::string_view::npos && matchesResolved(pattern, path));
+  }
+
+  /// With "." and ".." resolved: as a router does it, and as the file system does, which stops at a NUL.
+  static bool matchesResolved(std::string_view pattern, std::string_view path) {
+    const std::string_view fileName = beforeNul(path);
+    return matchesSegments(pattern, normalPath(path)) ||
+           (fileName.size() < path.size() && matchesSegments(pattern, normalPath(fileName)));
   }
 
   static bool matchesSegments(std::string_view pattern, std::string_view path) noexcept {
@@ -117,7 +118,7 @@ class Route {
       if (wanted == "*" && pattern.empty()) return true;
       if (wanted == "*" ? takeSegment(path).empty() : !skipSegment(path, wanted)) return false;
     }
-    return takeSegment(path).empty();
+    return beforeNul(takeSegment(path)).empty();
   }
 
   std::string method_;   // empty for any
