@@ -27,11 +27,11 @@ struct ChosenOnFailure {
   /// A member that is left out is initialized from `{}`, which comes here. A missing or deleted constructor would make
   /// the error only that no constructor of the limiter matches.
   template <bool isGiven = false>
-  constexpr ChosenOnFailure(std::initializer_list<LeftOut> /*nothing*/) noexcept : value{} {
+  constexpr ChosenOnFailure(std::initializer_list<LeftOut> /*nothing*/) noexcept {
     static_assert(isGiven, "ratekit: onFailure has no default; set it to OnFailure::Open, Closed or Local");
   }
 
-  OnFailure value;
+  OnFailure value{};
 };
 }  // namespace detail
 
