@@ -45,13 +45,13 @@ void rememberedFlood(benchmark::State& state) {
 
 /// The same script and arguments from `redis-benchmark`. Arguments: connections, and commands in flight on each.
 void redisBenchmark(benchmark::State& state) {
-  const redis::detail::Script& script = redis::detail::scriptFor(Policy::Algorithm::TokenBucket);
+  const redis::detail::Script& script = redis::detail::Script::get();
   server()({"SCRIPT", "LOAD", script.source});
   std::string csv;
   for ([[maybe_unused]] auto _ : state) {
     csv = shell("redis-benchmark --csv -n 40000 -h 127.0.0.1 -p " + server().port() + " -c " +
                 std::to_string(state.range(0)) + " -P " + std::to_string(state.range(1)) + " EVALSHA " + script.sha +
-                " 1 k decide 1 1000000000 1000000 1")
+                " 1 k token-bucket take 1 1000000000 1000000 1")
               .output;
   }
   const std::size_t start = csv.find("\",\"", csv.find("EVALSHA"));

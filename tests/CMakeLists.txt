@@ -41,12 +41,10 @@ function(ratekit_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 LABELS "${labels}")
 endfunction()
 
-ratekit_test(exact algorithm/known_faults_test.cpp algorithm/model_test.cpp algorithm/recorded_test.cpp vocabulary/rate_test.cpp)
-ratekit_test(core THREADS clock/clock_test.cpp front/reservation_test.cpp front/limiter_test.cpp store/memory/threads_test.cpp
-             wait/wait_test.cpp)
-ratekit_test(keyed THREADS front/decide_all_test.cpp wait/wait_all_test.cpp front/keyed_limiter_test.cpp vocabulary/policy_test.cpp)
+ratekit_test(exact algorithm/*.cpp vocabulary/rate_test.cpp)
+ratekit_test(core THREADS clock/*.cpp front/*.cpp store/memory/threads_test.cpp vocabulary/policy_test.cpp wait/*.cpp)
 if(NOT WIN32)  # it has no aligned_alloc
-  ratekit_test(memory store/memory/key_table_test.cpp store/memory/allocation_test.cpp support/allocations.cpp)
+  ratekit_test(memory store/memory/*allocation_test.cpp store/memory/key_table_test.cpp support/allocations.cpp)
 endif()
 
 if(TARGET ratekit_redis_server)
@@ -66,7 +64,7 @@ else()
 endif()
 
 if(UNIX AND TARGET ratekit::beast AND RATEKIT_CURL)
-  ratekit_test(asio THREADS wait/asio_test.cpp front/http/beast/*.cpp LINK ratekit::beast)
+  ratekit_test(asio THREADS wait/asio/*.cpp front/http/beast/*.cpp LINK ratekit::beast)
 else()
   ratekit_skip("the Asio and Beast tests" "Boost 1.77 or curl")
 endif()

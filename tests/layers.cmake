@@ -2,15 +2,14 @@
 
 cmake_minimum_required(VERSION 3.21)
 set(layers
-    "detail/|parsed|rate[.]|decision|limiter|threading|bucket_options"
-    "algorithm/|clock/|reservation"
-    "wait/"
-    "store/"
-    "token_bucket|leaky_bucket|fixed_window|sliding_"
-    "policy|keyed|group/|need|decide_all"
-    "ratekit[.]"
-    "redis"
-    "http/|asio")
+    "detail/vocabulary/|parsed|rate[.]|decision|limiter|threading|bucket_options|keyed/"
+    "detail/algorithm/|detail/clock/|clock/|reservation|policy[.]"
+    "detail/store/|redis/(options|transport)"
+    "detail/wait/"
+    "detail/front/basic_(limiter|bucket|window)|detail/front/limiter_access|token_bucket|leaky_bucket|fixed_window|sliding_|policy_limiter"
+    "detail/front/[a-z_]*[.]|keyed_limiter|need|decide_all|ratekit[.]"
+    "redis|asio"
+    "detail/front/http/|http/")
 
 function(layer_of header result)
   set(index 0)

@@ -44,8 +44,7 @@ template <class Key, class Clock, boost::asio::completion_token_for<detail::Wait
 auto asyncWait(const boost::asio::any_io_executor& executor, KeyedLimiter<Key, Clock>& limiter,
                detail::KeyView<Key> key, detail::CountArg n, Token&& token) {
   static_assert(detail::TimerClock<Clock>, "asyncWait needs a std::chrono clock, ManualClock or AnyClock");
-  return detail::startAsyncWait(executor, need(limiter, key, n),
-                                std::forward<Token>(token));
+  return detail::startAsyncWait(executor, need(limiter, key, n), std::forward<Token>(token));
 }
 
 }  // namespace ratekit

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <ratekit/detail/front/basic_keyed_limiter.hpp>
+#include <ratekit/detail/front/keyed_with_policy.hpp>
 #include <ratekit/policy.hpp>
 
 namespace ratekit {
@@ -34,6 +35,10 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
   KeyedLimiter(KeyedLimiter&&) noexcept = default;
   KeyedLimiter& operator=(KeyedLimiter&&) noexcept = default;
   ~KeyedLimiter() = default;
+
+  /// This limiter under another policy, cheap enough for every call: `perUser.with(plan).decide(customer)`. The policy
+  /// judges that call in place of the key's own, and never erases usage. The result refers to this limiter.
+  [[nodiscard]] detail::KeyedWithPolicy<Key, Clock> with(const Policy& policy) noexcept { return {store_, policy}; }
 
   [[nodiscard]] std::int64_t capacity(View key) const { return policy(key).capacity(); }
 
@@ -89,7 +94,9 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
   [[nodiscard]] Store& store() const noexcept { return *store_; }
   [[nodiscard]] const std::shared_ptr<Store>& sharedStore() const noexcept { return store_; }
   static const Policy* callPolicy() noexcept { return nullptr; }
-  [[nodiscard]] detail::Operation operation(const View& key) const noexcept { return {store_.get(), detail::toKeyRef<Key>(key)}; }
+  [[nodiscard]] detail::Operation operation(const View& key) const noexcept {
+    return {store_.get(), detail::toKeyRef<Key>(key)};
+  }
 
   void changePolicy(const View& key, const std::optional<detail::AnySettings>& own) {
     store_->setPolicy(key, own);

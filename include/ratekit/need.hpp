@@ -26,7 +26,8 @@ class Need {
  private:
   friend detail::NeedAccess;
 
-  Need(const detail::Operation& operation, detail::Count n) noexcept : store_{operation.store}, key_{operation.key}, n_{n} {
+  Need(const detail::Operation& operation, detail::Count n) noexcept
+      : store_{operation.store}, key_{operation.key}, n_{n} {
     if (operation.policy != nullptr) policy_ = *operation.policy;
   }
 

@@ -87,8 +87,7 @@ class Policy {
  private:
   friend detail::PolicyAccess;
 
-  constexpr Policy(Algorithm algorithm, detail::PolicyNumbers numbers) noexcept
-      : settings_{algorithm, numbers} {}
+  constexpr Policy(Algorithm algorithm, detail::PolicyNumbers numbers) noexcept : settings_{algorithm, numbers} {}
   constexpr Policy(Algorithm algorithm, detail::Window::Settings window) noexcept
       : Policy{algorithm, detail::PolicyNumbers{window.limit, window.limit, window.window}} {}
 

@@ -69,5 +69,6 @@ TEST_CASE("decideAll is atomic under threads, in any order", "[threads]") {
   CHECK(together == 3'000);
   CHECK(alone == 4'800);
   CHECK(bucket.tokens() == 100'000 - 3'000 - 4'800);
-  CHECK((keyed.available(1) == 97'000 && keyed.available(2) == 94'000));
+  CHECK(keyed.available(1) == 97'000);
+  CHECK(keyed.available(2) == 94'000);
 }

@@ -69,7 +69,8 @@ TEST_CASE("a keyed limiter decides as one single limiter per key would") {
       }
       last = single.peek(n);
       REQUIRE(keyed.peek(key, n) == last);
-      REQUIRE((keyed.available(key) == single.available() && keyed.capacity(key) == single.capacity()));
+      REQUIRE(keyed.available(key) == single.available());
+      REQUIRE(keyed.capacity(key) == single.capacity());
     }
     REQUIRE(keyed.evictions() == 0);
   }
@@ -97,7 +98,10 @@ TEST_CASE("an overlong key is refused and leaves no trace") {
   const std::string key(1025, 'x');
   CHECK(keyed.decide(key) == Decision{false, Reason::Invalid, 5, 0, never});
   CHECK(keyed.peek(key) == decideAll(need(keyed, key)));
-  CHECK_FALSE((keyed.consume(key) || keyed.charge(key) || keyed.blockFor(key, 1s) || keyed.waitFor(key, 1s)));
+  CHECK_FALSE(keyed.consume(key));
+  CHECK_FALSE(keyed.charge(key));
+  CHECK_FALSE(keyed.blockFor(key, 1s));
+  CHECK_FALSE(keyed.waitFor(key, 1s));
   CHECK_COMPLAINS("1024 bytes", keyed.wait(key));
   CHECK_COMPLAINS("1024 bytes", waitAll(need(keyed, key)));
   CHECK_COMPLAINS("1024 bytes", keyed.setPolicy(key, Policy::unlimited()));

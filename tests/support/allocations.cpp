@@ -8,13 +8,16 @@
 namespace {
 
 thread_local Allocations counted;
+thread_local std::int64_t untilFailure = -1;
 constexpr std::size_t header = 64;  // holds the block's size, and keeps any alignment that we use
 
 }  // namespace
 
 Allocations Allocations::soFar() noexcept { return counted; }
+void Allocations::failAfter(std::int64_t calls) noexcept { untilFailure = calls; }
 
 void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  if (untilFailure >= 0 && untilFailure-- == 0) return nullptr;
   auto* block = static_cast<char*>(std::aligned_alloc(header, (size / header + 2) * header));
   if (block == nullptr) return nullptr;
   std::memcpy(block, &size, sizeof size);

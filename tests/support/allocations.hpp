@@ -8,4 +8,6 @@ struct Allocations {
   std::int64_t liveBytes = 0;
 
   static Allocations soFar() noexcept;
+  /// Makes one allocation on this thread throw, after `calls` more have succeeded; with a negative number, none.
+  static void failAfter(std::int64_t calls) noexcept;
 };

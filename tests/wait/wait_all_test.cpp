@@ -75,6 +75,21 @@ TEST_CASE("waiters on overlapping limits all get through", "[threads]") {
   CHECK(timeOf(clock) >= 249s);
 }
 
+TEST_CASE("one jump of the clock settles waiters for several limits as small steps would", "[threads]") {
+  ManualClock clock;
+  SlidingLog log{1, 10s, clock};
+  TokenBucket roomy{100, perSecond(1), clock};
+  REQUIRE(log.consume());
+  auto first = asleep(clock, 1, [&] { return waitAllFor(10s, need(log), need(roomy)); });
+  auto second = asleep(clock, 2, [&] { return waitAllFor(20s - 1ns, need(log), need(roomy)); });
+  auto third = asleep(clock, 3, [&] { return waitAllFor(20s, need(log), need(roomy)); });
+  clock.set(25s);
+  CHECK(first.get());
+  CHECK_FALSE(second.get());
+  CHECK(third.get());
+  CHECK(log.peek().retryAfter == 5s);
+}
+
 #if RATEKIT_HAS_STOP_TOKEN
 TEST_CASE("a stop ends waitAll at no cost, in a delay too", "[threads]") {
   ManualClock clock;
@@ -87,6 +102,8 @@ TEST_CASE("a stop ends waitAll at no cost, in a delay too", "[threads]") {
   auto waiter = asleep(clock, 1, [&] { return waitAll(stop.get_token(), need(bucket), need(queue), need(log)); });
   stop.request_stop();
   CHECK_FALSE(waiter.get());
-  CHECK((bucket.tokens() == 5 && queue.available() == 2 - queued && log.available() == 5));
+  CHECK(bucket.tokens() == 5);
+  CHECK(queue.available() == 2 - queued);
+  CHECK(log.available() == 5);
 }
 #endif

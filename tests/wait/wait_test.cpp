@@ -49,7 +49,8 @@ TEMPLATE_TEST_CASE("a waiter that wakes late counts from when it was due", "[thr
   ManualClock clock;
   auto limiter = TestType::make(1, 10s, clock);
   auto punctual = TestType::make(1, 10s, ManualClock{});
-  REQUIRE((limiter.consume() && punctual.consume()));
+  REQUIRE(limiter.consume());
+  REQUIRE(punctual.consume());
   const auto due = limiter.peek().retryAfter;
   auto waiter = asleep(clock, 1, [&] { return limiter.waitFor(due); });
   clock.set(due + 4s);

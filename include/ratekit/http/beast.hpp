@@ -20,7 +20,7 @@
 
 namespace ratekit::http {
 
-/// The verdict on a request that came over the TCP `socket`. It needs only the header. Blocks through any delay.
+/// The verdict on a request that came over a TCP or unix `socket`. It needs only the header. Blocks through any delay.
 template <class Fields, class Socket>
 [[nodiscard]] Verdict admit(const Middleware& middleware, const boost::beast::http::request_header<Fields>& header,
                             const Socket& socket) {
@@ -36,6 +36,7 @@ auto asyncAdmit(const Middleware& middleware, const boost::beast::http::request_
     struct Admission {
       std::shared_ptr<const detail::RuleSet> rules;
       detail::Charges charges{};
+      detail::ClockHolder<std::chrono::steady_clock> clock{{}};
     };
     const auto admission = std::make_shared<Admission>(Admission{detail::MiddlewareAccess::rules(middleware)});
     Verdict verdict = detail::withRequest(header, socket, [&](const Request& request) {
@@ -43,9 +44,10 @@ auto asyncAdmit(const Middleware& middleware, const boost::beast::http::request_
       return detail::MiddlewareAccess::take(middleware, request, admission->charges);
     });
     const detail::Nanos delay = std::exchange(verdict.delay, {}).count();
-    detail::Completion<> completion{executor, std::move(handler), [verdict]() mutable { return std::tuple{std::move(verdict)}; }};
+    detail::Completion<> completion{executor, std::move(handler),
+                                    [verdict]() mutable { return std::tuple{std::move(verdict)}; }};
     std::make_shared<detail::AsyncWait>(executor, admission, std::move(completion))
-        ->sitOut(admission->charges.operations(), admission->rules->clock(), delay);
+        ->sitOut(admission->charges.operations(), detail::ClockRef{admission->clock}, delay);
   };
   return boost::asio::async_initiate<Token, void(boost::system::error_code, Verdict)>(
       detail::Initiation{socket.get_executor(), start}, token);

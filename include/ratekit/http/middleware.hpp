@@ -47,7 +47,8 @@ class Middleware {
   Verdict take(const Request& request, detail::Charges& charges) const {
     if (charges.operations().empty()) return {};
     const detail::Time wallClock = rules_->wallClock();
-    detail::applyAll(charges.operations(), [this](const detail::Operation& refused) { return rules_->mayLookUp(refused); });
+    detail::applyAll(charges.operations(),
+                     [this](const detail::Operation& refused) { return rules_->mayLookUp(refused); });
     return rules_->verdictOn(request, charges, wallClock);
   }
 
@@ -56,7 +57,9 @@ class Middleware {
 
 namespace detail {
 struct MiddlewareAccess {
-  static const std::shared_ptr<const RuleSet>& rules(const Middleware& middleware) noexcept { return middleware.rules_; }
+  static const std::shared_ptr<const RuleSet>& rules(const Middleware& middleware) noexcept {
+    return middleware.rules_;
+  }
   static Verdict take(const Middleware& middleware, const Request& request, Charges& charges) {
     return middleware.take(request, charges);
   }

@@ -29,7 +29,7 @@ struct Rule {
 };
 
 struct Options {
-  /// Addresses or CIDR blocks whose X-Forwarded-For is believed.
+  /// Addresses, CIDR blocks, or "unix" for peers on a unix socket, whose X-Forwarded-For is believed.
   std::vector<std::string> trustedProxies{};
   /// IPv6 clients that share this many leading bits share a key.
   int ipv6Prefix = 64;

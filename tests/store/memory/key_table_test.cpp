@@ -31,9 +31,9 @@ TEST_CASE("a million one-off keys free no exhausted, blocked or heavy key") {
   for (int key = -600; key < 0; ++key) REQUIRE(keyed.available(key) == ((key + 600) % 3 == 2 ? 7 : 0));
 }
 
-TEST_CASE("where no key is light the lightest goes, and where all are exhausted none does") {
+TEST_CASE("where no key is light the lightest goes, but none that has used over half its limit") {
   ByNumber keyed{GENERATE(from_range(allPolicies("10/h"))), {.maxKeys = 100}};
-  for (int key = 0; key < 100; ++key) keyed.consume(key, key == 42 ? 6 : 9);
+  for (int key = 0; key < 100; ++key) keyed.consume(key, key == 42 ? 3 : 5);
   CHECK(keyed.peek(100).allowed);
   CHECK(keyed.evictions() == 0);
   CHECK(keyed.consume(100, 10));
@@ -46,11 +46,39 @@ TEST_CASE("where no key is light the lightest goes, and where all are exhausted 
   CHECK(keyed.evictions() == 2);
 }
 
+TEST_CASE("a flood of heavy keys does not free a key that is nearly spent") {
+  const std::size_t maxKeys = GENERATE(100U, 20'000U);
+  ByNumber keyed{Policy::parse("100/h"), {.maxKeys = maxKeys}};
+  REQUIRE(keyed.consume(-1, 98));
+  for (std::int64_t key = 0; key < 30'000; ++key) keyed.consume(key, 99);
+  CHECK(keyed.available(-1) == 2);
+  CHECK(keyed.evictions() == 0);
+}
+
+TEST_CASE("a key is weighed by the policy that it was charged under") {
+  ByNumber keyed{Policy::parse("1000/h"), {.maxKeys = 1}};
+  REQUIRE(keyed.with(Policy::parse("10/h")).consume(1, 10));
+  CHECK(keyed.decide(2).reason == Reason::TableFull);
+}
+
+TEST_CASE("a large table that is full lets newcomers in again after a flood") {
+  const WhenFull whenFull = GENERATE(WhenFull::Evict, WhenFull::Refuse);
+  ByNumber keyed{Policy::parse("2/s"), {.maxKeys = 20'000, .whenFull = whenFull}};
+  for (int key = 0; key < 20'000; ++key) keyed.consume(key);
+  for (int key = 0; key < 20'000; ++key) keyed.charge(key, 10);
+  keyed.clock().advance(1s);
+  CHECK(admittedOf(5000, keyed, -1) == 0);
+  keyed.clock().advance(5s);
+  CHECK(keyed.consume(-1));
+}
+
 TEST_CASE("a full table refuses newcomers only while no key is at rest") {
   ByNumber keyed{GENERATE(from_range(allPolicies("10/s"))), {.maxKeys = 5000, .whenFull = WhenFull::Refuse}};
   for (int key = 0; key < 5000; ++key) keyed.blockFor(key, key == 1234 ? 1min : 60min);
   const Decision refusal = keyed.decide(-1);
-  CHECK((refusal.reason == Reason::TableFull && refusal.retryAfter > 0s && refusal.retryAfter != never));
+  CHECK(refusal.reason == Reason::TableFull);
+  CHECK(refusal.retryAfter > 0s);
+  CHECK(refusal.retryAfter != never);
   CHECK(keyed.peek(-1) == refusal);
   CHECK(decideAll(need(keyed, -1)) == refusal);
   CHECK_FALSE(keyed.charge(-1));
@@ -97,7 +125,8 @@ TEST_CASE("traffic on one key clears away the others, and their memory") {
   admittedOf(20'000, keyed, 0);
   const std::int64_t idle = Allocations::soFar().liveBytes - start.liveBytes;
   CHECK(keyed.size() == 1);
-  CHECK((full > 32 * 200'000L && full <= 56 * 200'000L));
+  CHECK(full > 32 * 200'000L);
+  CHECK(full <= 56 * 200'000L);
   CHECK(idle < 150'000);
 }
 

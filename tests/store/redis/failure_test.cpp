@@ -30,7 +30,7 @@ struct Watched {
     for (int i = 0; i < 10; ++i) {
       const Decision decision = limiter.decide("k");
       REQUIRE(decision.reason == Reason::StoreDown);
-      REQUIRE((decision.allowed || decision.retryAfter > 0s));
+      if (!decision.allowed) REQUIRE(decision.retryAfter > 0s);
       admitted += decision ? 1 : 0;
     }
     const OnFailure mode = limiter.onFailure();
@@ -50,12 +50,14 @@ struct Flaky : redis::Transport {
                        redis::Deadline deadline) override {
     ++calls;
     if (broken) throw std::runtime_error{"handshake failed"};
-    return inner.execute(key, command, deadline);
+    redis::Reply reply = inner.execute(key, command, deadline);
+    return lostReplies-- > 0 ? redis::Reply::failure("timed out") : reply;
   }
 
   redis::Transport& inner;
   bool broken = false;
   int calls = 0;
+  int lostReplies = 0;
 };
 
 }  // namespace
@@ -93,7 +95,7 @@ TEST_CASE("a frozen server is survived, and what timed out is not sent again") {
   CHECK(calm.limiter.available("once") == 4);
 }
 
-TEST_CASE("a full server, or a foreign value under our key, is survived and left as it is") {
+TEST_CASE("a full server, or a foreign value under our key, is survived and left as it is until a reset") {
   RedisServer server;
   redis::Client client{server.url()};
   const Policy policy = GENERATE(from_range(allPolicies("5/366d")));
@@ -116,6 +118,11 @@ TEST_CASE("a full server, or a foreign value under our key, is survived and left
   server({policy.algorithm() == Policy::Algorithm::SlidingLog ? "RPUSH" : "SET", key, "[1]"});
   CHECK(watched.limiter.decide("k").reason == Reason::StoreDown);
   CHECK_THAT(watched.cause, mentions("no ratekit state"));
+
+  CHECK(watched.limiter.reset("k"));
+  server({"SADD", key, "x"});
+  CHECK(watched.limiter.reset("k"));
+  CHECK(watched.limiter.decide("k").reason == Reason::Ok);
 }
 
 TEST_CASE("a wrong password is told, and not shown") {
@@ -207,4 +214,33 @@ TEST_CASE("every verb follows the failure mode") {
   CHECK(limiter.waitFor("k", 1h, 2) == (mode != OnFailure::Closed));
   CHECK(timeOf(clock) == byMode(0, 0, 2) * 1s);
   CHECK(limiter.with(Policy::parse("50/5s")).consumeUpTo("big", 99) == byMode(50, 0, 50));
+}
+
+TEST_CASE("a wait whose calls run but get no answer is charged once") {
+  RedisServer server;
+  redis::Client client{server.url()};
+  Flaky flaky{client};
+  const redis::Limiter limiter{flaky,
+                               Policy::parse("10/366d"),
+                               ManualClock::autoAdvancing(),
+                               {.onFailure = OnFailure::Closed, .onError = [](const auto&) {}}};
+  REQUIRE(limiter.consume("k"));
+  flaky.lostReplies = 2;
+  limiter.wait("k");
+  CHECK(limiter.available("k") == 8);
+}
+
+TEST_CASE("two limiters that share a count for want of a name are reported, once") {
+  redis::Client client{"unix://" + (Scratch{} / "socket")};
+  std::vector<std::string> told;
+  redis::Options options{.onFailure = OnFailure::Open,
+                         .onError = [&](const std::string& cause) { told.push_back(cause); }};
+  const redis::Limiter login{client, Policy::parse("5/min"), options};
+  const redis::Limiter twin{client, Policy::parse("5/min"), options};
+  const redis::Limiter hourly{client, Policy::parse("100/h"), options};
+  CHECK(told.empty());
+  const redis::Limiter api{client, Policy::parse("100/min"), options};
+  const redis::Limiter again{client, Policy::parse("100/min"), options};
+  REQUIRE(told.size() == 1);
+  CHECK_THAT(told[0], mentions("5/min and token-bucket 100/min"));
 }

@@ -65,7 +65,8 @@ TEST_CASE_METHOD(WithRedis, "a weighted first hit sets an expiry, and a zero rat
   const redis::Limiter limiter{client, Policy::fixedWindow(10, 1min), patient()};
   REQUIRE(eventually([&] { return limiter.peek("k").resetAfter > 5s; }));
   REQUIRE(limiter.consume("k", 5));
-  CHECK((ttl() > 0 && ttl() <= 60'000));
+  CHECK(ttl() > 0);
+  CHECK(ttl() <= 60'000);
   limiter.reset("k");
   REQUIRE(limiter.with(Policy::tokenBucket(3)).consume("k"));
   CHECK(ttl() == -1);
@@ -234,6 +235,33 @@ TEST_CASE_METHOD(WithRedis, "a wait by the server's clock lasts until its turn")
   const auto start = std::chrono::system_clock::now();
   for (int i = 0; i < 6; ++i) limiter.wait("k");
   CHECK(std::chrono::system_clock::now() - start >= 49ms);
+}
+
+TEST_CASE_METHOD(WithRedis, "a waiter in a delay stays through a block that another process set", "[threads]") {
+  const redis::Limiter queue{client, Policy::parse("leaky-bucket 5/5s"), clock, patient()};
+  REQUIRE(queue.consume("k"));
+  auto waiter = asleep(clock, 1, [&] { queue.wait("k"); });
+  redis::Limiter{client, queue.policy(), clock, patient()}.blockFor("k", 60s);
+  clock.set(59s);
+  clock.awaitSleepers(1);
+  CHECK_FALSE(isDone(waiter));
+  clock.set(60s);
+  waiter.get();
+}
+
+TEST_CASE_METHOD(WithRedis, "a refund from the middle of a log rewrites its shorter side") {
+  const Policy policy = Policy::slidingLog(1000, 1h);
+  const redis::Limiter remote{client, policy, clock, patient()};
+  KeyedLimiter local{policy, clock};
+  for (int i = 0; i < 60; ++i, clock.advance(1s)) remote.consume("k", 3), local.consume("k", 3);
+  server({"CONFIG", "RESETSTAT"});
+  for (const int second : {2, 57, 5, 30}) {
+    remote.refund("k", 4, ManualClock::time_point{second * 1s});
+    local.refund("k", 4, ManualClock::time_point{second * 1s});
+  }
+  CHECK(server.statistic("cmdstat_rpush:calls=") == 2);
+  CHECK(server.statistic("cmdstat_lset:calls=") < 12);
+  for (int n = 830; n <= 1000; ++n) REQUIRE(remote.peek("k", n) == local.peek("k", n));
 }
 
 #if RATEKIT_HAS_STOP_TOKEN

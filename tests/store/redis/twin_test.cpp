@@ -17,7 +17,8 @@ TEST_CASE("at whole microseconds, the scripts decide as KeyedLimiter does") {
     std::int64_t now = 1000 * dice.pick({0, 1'700'000'000'123'456, -dice.anySize(latest / 1000)});
     clock.set(std::chrono::nanoseconds{now});
     Settings settings = dice.settings(kind, 1000);
-    KeyedLimiter local{policyOf(settings), clock};
+    KeyedLimiter memory{policyOf(settings), clock};
+    auto local = memory.with(policyOf(settings));
     redis::Limiter remote{client, policyOf(settings), clock, patient(std::to_string(seed))};
     Decision last;
     std::string key;
@@ -29,7 +30,7 @@ TEST_CASE("at whole microseconds, the scripts decide as KeyedLimiter does") {
       const std::int64_t amount = std::max<std::int64_t>(n, 0);
       const std::chrono::microseconds span{dice.anySize(2 * settings.period / 1000)};
       CAPTURE(local.policy(), seed, step, now, n, span.count());
-      switch (dice.upTo(19)) {
+      switch (dice.upTo(20)) {
         case 0: REQUIRE(remote.consume(key, n) == local.consume(key, n)); break;
         case 1:
         case 2: REQUIRE(remote.consumeUpTo(key, n) == local.consumeUpTo(key, n)); break;
@@ -41,10 +42,11 @@ TEST_CASE("at whole microseconds, the scripts decide as KeyedLimiter does") {
         case 8: REQUIRE(remote.blockFor(key, span) == local.blockFor(key, span)); break;
         case 9: remote.reset(key), local.reset(key); break;
         case 10: REQUIRE(remote.waitFor(key, 0s, n) == local.waitFor(key, 0s, n)); break;
-        case 11: {
+        case 11:
+        case 12: {
           const Settings next = dice.settings(kind, 1000);
           settings = {kind, next.limit, settings.period, next.count, next.delayAfter};
-          local.reconfigure(policyOf(settings));
+          local = memory.with(policyOf(settings));
           remote = remote.with(policyOf(settings));
           for (const std::string& each : keys) REQUIRE(remote.decide(each, 0) == local.decide(each, 0));
           break;
@@ -53,6 +55,7 @@ TEST_CASE("at whole microseconds, the scripts decide as KeyedLimiter does") {
       }
       last = local.peek(key, n);
       REQUIRE(remote.peek(key, n) == last);
+      REQUIRE(remote.available(key) == local.available(key));
 
       if (dice.oneIn(8)) {  // a step back, from a change that both have stored
         remote.charge(key), local.charge(key);

@@ -26,7 +26,7 @@ enum class AlgorithmKind : std::uint8_t {
 
 template <Algorithm A>
 struct AlgorithmRow {
-  std::string_view name;  // in a policy's text and in Redis keys
+  std::string_view name;   // in a policy's text and in Redis keys
   bool isAligned = false;  // its windows start at fixed times, so it matters which epoch the clock has
 };
 

@@ -16,7 +16,9 @@ struct Window : WholeCounts {
     return {checkedCount("limit", limit), checkedPeriod("window", window)};
   }
 
-  static constexpr Settings settingsOf(const PolicyNumbers& numbers) noexcept { return {numbers.capacity, numbers.period}; }
+  static constexpr Settings settingsOf(const PolicyNumbers& numbers) noexcept {
+    return {numbers.capacity, numbers.period};
+  }
 
   static constexpr Count limit(const Settings& settings) noexcept { return settings.limit; }
 
@@ -35,7 +37,8 @@ struct Window : WholeCounts {
 
   /// `left(settings, now)`. The last change is known early, so a division by way of it need not wait for the clock.
   static constexpr Nanos left(const Settings& settings, Time changed, Time now) noexcept {
-    return windowsBetween(settings, changed, now) == 0 ? left(settings, changed) - (now - changed) : left(settings, now);
+    return windowsBetween(settings, changed, now) == 0 ? left(settings, changed) - (now - changed)
+                                                       : left(settings, now);
   }
 };
 

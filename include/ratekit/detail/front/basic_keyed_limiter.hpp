@@ -33,7 +33,9 @@ class BasicKeyedLimiter : public KeyedVerbs<Self, KeyView<K>, Clock> {
     });
   }
 
-  RATEKIT_DETAIL_NOINLINE Decision decideTheLongWay(const KeyView<K>& key, CountArg n) const { return Verbs::decide(key, n); }
+  RATEKIT_DETAIL_NOINLINE Decision decideTheLongWay(const KeyView<K>& key, CountArg n) const {
+    return Verbs::decide(key, n);
+  }
 };
 
 }  // namespace ratekit::detail

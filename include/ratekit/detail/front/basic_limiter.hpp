@@ -33,7 +33,7 @@ class BasicLimiter {
   /// Takes `n`, or nothing. The fastest way to ask.
   RATEKIT_DETAIL_HOT bool consume(CountArg n = 1) {
     return limit_.cell.apply(limit_.clock.now(),
-                               [n](Meter<A>& meter) RATEKIT_DETAIL_INLINE { return meter.consume(n.value); });
+                             [n](Meter<A>& meter) RATEKIT_DETAIL_INLINE { return meter.consume(n.value); });
   }
 
   /// Like `consume`, with the reasons.
@@ -114,8 +114,7 @@ class BasicLimiter {
  protected:
   using Settings = typename A::Settings;
 
-  BasicLimiter(const Settings& settings, Clock clock)
-      : limit_{settings, std::move(clock)} {}
+  BasicLimiter(const Settings& settings, Clock clock) : limit_{settings, std::move(clock)} {}
 
   /// For a constructor: takes `used` at the time of construction.
   void startWith(Count used) {

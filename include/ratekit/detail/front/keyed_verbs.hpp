@@ -15,7 +15,9 @@ class KeyedVerbs {
  public:
   bool consume(Key key, CountArg n = 1) const { return decide(key, n).allowed; }
   Decision decide(Key key, CountArg n = 1) const { return applyOne(make(key, Verb::Take, n.value)).decision; }
-  [[nodiscard]] Decision peek(Key key, CountArg n = 1) const { return applyOne(make(key, Verb::Peek, n.value)).decision; }
+  [[nodiscard]] Decision peek(Key key, CountArg n = 1) const {
+    return applyOne(make(key, Verb::Peek, n.value)).decision;
+  }
 
   std::int64_t consumeUpTo(Key key, CountArg n = 1) const { return upTo(make(key, Verb::Take, n.value)); }
   [[nodiscard]] std::int64_t available(Key key) const { return upTo(make(key, Verb::Peek, unlimited)); }

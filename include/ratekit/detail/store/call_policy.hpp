@@ -6,7 +6,8 @@
 namespace ratekit::detail {
 
 /// Judges an operation under the policy that came with it, on a key that was last charged under another. `meter` reads
-/// `settings`, which start as the call's. Returns whether the key takes on the call's rate, if the operation is committed.
+/// `settings`, which start as the call's. Returns whether the key takes on the call's rate, if the operation is
+/// committed.
 ///
 /// Usage is never cut. A bucket takes on a faster rate at once, and a slower one only with a call that it has room for:
 /// until then it drains at the rate that it was filled under.

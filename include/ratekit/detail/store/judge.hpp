@@ -6,7 +6,8 @@
 #include <ratekit/detail/algorithm/meter.hpp>
 #include <ratekit/detail/store/operation.hpp>
 
-// What an operation means, for every store: `judge` answers it, and if its whole list is admitted, `commit` carries it out.
+// What an operation means, for every store: `judge` answers it, and if its whole list is admitted, `commit` carries it
+// out.
 
 namespace ratekit::detail {
 

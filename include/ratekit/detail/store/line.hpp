@@ -35,18 +35,18 @@ struct Place {
   Time freedAt = forever;  // when it stopped holding up those behind, until they have been told
 
   // While waiting.
-  Count n = 0;  // the room that it holds
+  Count n = 0;                // the room that it holds
   Time holdsFrom = longAgo;   // from then on, those behind leave room for its n
   bool isBottleneck = false;  // this is the limit that the waiter waits for
   Time dueAt = forever;       // if so, when it should ask again
-  bool isQueued = false;  // behind the head, when it last asked
+  bool isQueued = false;      // behind the head, when it last asked
   bool mustLook = false;      // something has changed, whichever limit it waits for
   std::uint64_t changesSeen = 0;
 
   // While sitting out a leaky bucket's delay.
-  Time release = longAgo;
-  Time missedAt = forever;  // from then on, leaving would take the turn of those behind
-  bool hasOwnDelay = false;
+  Time release = longAgo;     // when the waiter's longest delay ends
+  Time ownRelease = longAgo;  // when that of this limit does, if it has one
+  Nanos turnLength = 0;       // after the release, until it is the turn of the next in the bucket
 
   std::uint64_t ticket = 0;        // the order of arrival
   std::uint64_t queuedBefore = 0;  // the sum of n over all who came earlier; only differences matter
@@ -54,6 +54,11 @@ struct Place {
   Place* behind = nullptr;
 
   [[nodiscard]] bool hasTimedOut(Time at) const noexcept { return at >= deadline && deadline != forever; }
+  [[nodiscard]] bool hasOwnDelay() const noexcept { return ownRelease != longAgo; }
+  /// As when the process was paused. A simulated clock's jump is no pause.
+  [[nodiscard]] bool hasMissedTurn(Time at) const noexcept {
+    return hasOwnDelay() && clock.timeline() == nullptr && at >= after(release, turnLength);
+  }
 };
 
 /// Places in the order of their tickets.

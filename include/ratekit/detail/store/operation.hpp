@@ -49,8 +49,8 @@ struct WaitTerms {
   Time asOf = 0;        // the moment at which the request counts, which may be past
   bool wasDue = false;  // it has waited for that moment
   Time deadline = forever;
-  Count reserved = 0;       // the room to leave for those ahead
-  bool upToLimit = false;   // settle for the limit, where n is above it
+  Count reserved = 0;      // the room to leave for those ahead
+  bool upToLimit = false;  // settle for the limit, where n is above it
 
   Time dueAt = forever;  // refused: when to ask again, if no change comes first
   Time release = 0;      // admitted: when its delay ends
@@ -85,7 +85,7 @@ struct Location {
   const void* site = nullptr;  // null for this process, or the way to a server
   std::uintptr_t part = 0;     // here, the limit's lock; there, the keys that one call can hold, or `alone`
   std::uint64_t hash = 0;      // of the key
-  void* table = nullptr;  // of a keyed limiter
+  void* table = nullptr;       // of a keyed limiter
 };
 
 /// One verb on one limit.

@@ -8,7 +8,6 @@
 #include <optional>
 #include <string>
 
-
 #include <ratekit/detail/store/memory/hasher.hpp>
 #include <ratekit/detail/store/memory/plain_cell.hpp>
 #include <ratekit/detail/store/memory/version_lock.hpp>

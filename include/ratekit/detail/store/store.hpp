@@ -13,8 +13,8 @@ namespace ratekit::detail {
 class Store {
  public:
   /// Applies the pending operations, all or nothing, and fills in their results. They may be those of other stores too,
-  /// if all have one site, and outside memory one part. A list of several is sorted by location and names no limit twice.
-  /// If it cannot be applied as one, it is left pending.
+  /// if all have one site, and outside memory one part. A list of several is sorted by location and names no limit
+  /// twice. If it cannot be applied as one, it is left pending.
   virtual void apply(std::span<Operation> operations) = 0;
 
   /// Sets the operation's location.

@@ -39,7 +39,8 @@ class Transaction {
   /// `mayAsk(refused)` says whether a refusal in memory is worth round trips that only find out the other waits.
   std::span<Operation> next(std::predicate<const Operation&> auto mayAsk) {
     review();
-    if (refusal_ != nullptr && lookup_ == Verb::Take && operations_.size() > done_ && !operations_.back().isInMemory()) {
+    if (refusal_ != nullptr && lookup_ == Verb::Take && operations_.size() > done_ &&
+        !operations_.back().isInMemory()) {
       lookup_ = !refusal_->isInMemory() || mayAsk(*refusal_) ? Verb::Peek : Verb::Guess;
     }
     if (!findBatch() && refusal_ != nullptr && !isUndoing_) {

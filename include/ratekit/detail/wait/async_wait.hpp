@@ -22,7 +22,11 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
  public:
   /// `owner` keeps alive the operations and all that they refer to.
   AsyncWait(const boost::asio::any_io_executor& executor, std::shared_ptr<void> owner, Completion<> completion)
-      : Signal{true}, executor_{executor}, timer_{executor}, owner_{std::move(owner)}, completion_{std::move(completion)} {}
+      : Signal{true},
+        executor_{executor},
+        timer_{executor},
+        owner_{std::move(owner)},
+        completion_{std::move(completion)} {}
 
   ~AsyncWait() override {
     unsubscribe();

@@ -41,7 +41,9 @@ class Completion {
   }
 
   /// Calls the handler on its executor, once. The caller runs on the operation's executor.
-  void complete(boost::system::error_code error, Values... values) { held_.release()->complete(error, std::move(values)...); }
+  void complete(boost::system::error_code error, Values... values) {
+    held_.release()->complete(error, std::move(values)...);
+  }
 
  private:
   struct AnyHolder {
@@ -101,7 +103,9 @@ class Completion {
 template <class Start>
 struct Initiation {
   using executor_type = boost::asio::any_io_executor;
-  [[nodiscard]] executor_type get_executor() const noexcept { return executor; }  // NOLINT(readability-identifier-naming)
+  [[nodiscard]] executor_type get_executor() const noexcept {
+    return executor;
+  }  // NOLINT(readability-identifier-naming)
 
   template <class Handler, class... Arguments>
   void operator()(Handler&& handler, Arguments&&... arguments) const {

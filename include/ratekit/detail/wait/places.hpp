@@ -14,7 +14,8 @@ inline std::vector<Place> placesFor(std::span<Operation> operations) {
   std::vector<Place> places;
   places.reserve(operations.size());
   for (Operation& operation : operations) places.push_back(placeFor(operation));
-  std::sort(places.begin(), places.end(), [](const Place& a, const Place& b) { return std::less{}(a.line.get(), b.line.get()); });
+  std::sort(places.begin(), places.end(),
+            [](const Place& a, const Place& b) { return std::less{}(a.line.get(), b.line.get()); });
   return places;
 }
 

@@ -14,14 +14,14 @@ namespace ratekit::detail {
 /// One wait, for one limit or several, in any store, as steps that never block. A thread or an executor drives it.
 ///
 /// It stands in the line of each limit, and is admitted once each has room for it *and* for those ahead who hold room
-/// there. A waiter holds only its own n, and only from when others could still delay it there. So a large request is not
-/// starved, and a user who must wait an hour does not stall a shared limit.
+/// there. A waiter holds only its own n, and only from when others could still delay it there. So a large request is
+/// not starved, and a user who must wait an hour does not stall a shared limit.
 ///
 /// The limit that keeps it longest is its bottleneck. The first in a line whose bottleneck that is, is the line's head.
 /// Only heads have timers and hear of changes; those behind are queued, and sleep until they are the head.
 ///
-/// A waiter for one limit in memory is *served*: whichever thread comes by takes its turn for it, so the outcome does not
-/// depend on the order in which threads wake. Any other is woken to take its own.
+/// A waiter for one limit in memory is *served*: whichever thread comes by takes its turn for it, so the outcome does
+/// not depend on the order in which threads wake. Any other is woken to take its own.
 class Waiter {
  public:
   /// What the driver must do before the next step.
@@ -40,10 +40,12 @@ class Waiter {
     for (Place& place : places_) place.waiter = this;
   }
 
-  /// For operations that are taken already: only sits out `delay`, at a place in a line of its own. A stop gives them back.
+  /// For operations that are taken already: only sits out `delay`, at a place in a line of its own. A stop gives them
+  /// back.
   Waiter(std::span<Operation> operations, Place& place, Nanos delay, Signal& signal)
       : Waiter{operations, {&place, 1}, {}, signal} {
-    hasJoined_ = isOnlyDelay_ = true;
+    hasJoined_ = true;
+    isInMemory_ = false;  // their own lines are not locked, so giving back takes a whole transaction
     place.release = after(place.clock.now(), delay);
     place.line->move(place, Place::State::Delayed);
   }
@@ -154,22 +156,22 @@ class Waiter {
   static bool releaseDelayed(Line& line, Time now) {
     for (Place* next = line.delayed.front(); next != nullptr && next->release <= now;) {
       Place& place = *std::exchange(next, next->behind);
-      if (now >= place.missedAt) return recall(line, now, Recall::Missed);
+      if (place.hasMissedTurn(now)) return recall(line, now, Recall::Missed);
       if (place.waiter->isServed() && !place.waiter->signal_.stopped()) place.waiter->leave(Status::Admitted);
     }
     return false;
   }
 
-  /// Sends those whose delays no longer hold back to the front of the line. The newest goes first, so that each can give
-  /// its place in the bucket back. Outside memory that would take a round trip, and the place stays taken.
+  /// Sends those whose delays no longer hold back to the front of the line. The newest goes first, so that each can
+  /// give its place in the bucket back. Outside memory that would take a round trip, and the place stays taken.
   static bool recall(Line& line, Time now, Recall cause) {
     for (Place* next = line.delayed.back(); next != nullptr;) {
       Place& place = *std::exchange(next, next->ahead);
       Operation& operation = *place.operation;
       const bool isInMemory = operation.isInMemory();
-      const bool stays = cause == Recall::Missed    ? !(isInMemory && place.hasOwnDelay) && now < place.missedAt
+      const bool stays = cause == Recall::Missed    ? !(isInMemory && place.hasOwnDelay()) && !place.hasMissedTurn(now)
                          : cause == Recall::Blocked ? !isInMemory || place.release <= now
-                                                    : !place.hasOwnDelay || place.release <= now;
+                                                    : !place.hasOwnDelay() || place.release <= now;
       if (stays) continue;
       if (isInMemory) {
         // A booking does not outlast the settings that it was made under, but all of it is still in the bucket.
@@ -216,7 +218,7 @@ class Waiter {
 
   // What one waiter does. The locks of all its lines are held.
 
-  [[nodiscard]] bool isServed() const noexcept { return isInMemory_ && places_.size() == 1 && !isOnlyDelay_; }
+  [[nodiscard]] bool isServed() const noexcept { return isInMemory_ && places_.size() == 1; }
   [[nodiscard]] bool isWaiting() const noexcept { return result_.status == Status::Waiting; }
 
   /// Whether a timeout at `behind` should wait for this waiter to act. Real time does not stand still for a round trip.
@@ -267,7 +269,8 @@ class Waiter {
     Place* bottleneck = findPlace(State::Waiting, [](const Place& place) { return place.isBottleneck; });
     const bool isDue = bottleneck != nullptr && bottleneck->dueAt <= least(bottleneck->now, bottleneck->deadline);
     if (isDue && bottleneck->dueAt != forever) return askForRoom(bottleneck);
-    if (bottleneck == nullptr || findPlace(State::Waiting, [](const Place& place) { return place.mustLook; }) != nullptr) {
+    if (bottleneck == nullptr ||
+        findPlace(State::Waiting, [](const Place& place) { return place.mustLook; }) != nullptr) {
       return askForRoom(nullptr);
     }
 
@@ -278,7 +281,8 @@ class Waiter {
       if (!standing.isBehindBusy) return leave(Status::GaveUp);
       return setAlarm(*bottleneck, {bottleneck->now});
     }
-    setAlarm(*bottleneck, {least(bottleneck->dueAt, bottleneck->deadline), standing.nextEvent, standing.isBehindEventLoop});
+    setAlarm(*bottleneck,
+             {least(bottleneck->dueAt, bottleneck->deadline), standing.nextEvent, standing.isBehindEventLoop});
   }
 
   /// Asks as of the moment at which `due` said that there would be room, or without one as of now.
@@ -347,22 +351,18 @@ class Waiter {
   /// All is taken. The waiter stays in its lines until the longest delay is over, so that they can recall it.
   void startDelay() {
     Nanos longest = 0;
-    for (const Place& place : places_) {
-      if (place.operation->n != 0) longest = most(longest, until(place.now, place.terms.release));
-    }
     for (Place& place : places_) {
-      if (place.state != State::Waiting || place.operation->n != place.wanted) continue;
-      const Decision& decision = place.operation->result.decision;
-      if (place.n > 0) place.freedAt = least(place.terms.asOf, place.now);
-      place.release = after(place.now, longest);
-      place.hasOwnDelay = place.terms.release > place.now && place.n > 0;
-      place.missedAt = forever;
-      if (place.hasOwnDelay && place.clock.timeline() == nullptr) {
-        place.missedAt = after(place.release, most((decision.resetAfter - decision.delay).count(), mostLateness));
+      if (place.state == State::Waiting && place.operation->n == place.wanted) {
+        const Decision& decision = place.operation->result.decision;
+        if (place.n > 0) place.freedAt = least(place.terms.asOf, place.now);
+        place.ownRelease = place.terms.release > place.now && place.n > 0 ? place.terms.release : longAgo;
+        place.turnLength = most((decision.resetAfter - decision.delay).count(), mostLateness);
+        mustAskWhetherBlocked_ = mustAskWhetherBlocked_ || (place.hasOwnDelay() && !place.operation->isInMemory());
+        place.line->move(place, State::Delayed);
       }
-      mustAskWhetherBlocked_ = mustAskWhetherBlocked_ || (place.hasOwnDelay && !place.operation->isInMemory());
-      place.line->move(place, State::Delayed);
+      if (place.state == State::Delayed) longest = most(longest, until(place.now, place.ownRelease));
     }
+    for (Place& place : places_) place.release = after(place.now, longest);
     if (longest == 0 && places_.size() == 1) leave(Status::Admitted);
   }
 
@@ -381,7 +381,8 @@ class Waiter {
 
   void absorbBlocks() noexcept {
     for (Place& place : places_) {
-      if (place.state == State::Delayed && place.hasOwnDelay && place.operation->result.isBlocked) requeue(place, place.now);
+      if (place.state == State::Delayed && place.hasOwnDelay() && place.operation->result.isBlocked)
+        requeue(place, place.now);
     }
   }
 
@@ -409,7 +410,8 @@ class Waiter {
     result_.status = status;
     for (Place& place : places_) {
       // Who was held up must not count as admitted while this waiter still stood in the way.
-      if (place.state == State::Waiting && !standingOf(place).isQueued) place.freedAt = least(place.now, place.deadline);
+      if (place.state == State::Waiting && !standingOf(place).isQueued)
+        place.freedAt = least(place.now, place.deadline);
       place.line->move(place, State::Out);
     }
     signal_.dismissed();
@@ -425,7 +427,6 @@ class Waiter {
   Asking asking_ = Asking::Nothing;
   bool tookPart_ = false;  // the last question was a take
   bool isInMemory_ = true;
-  bool isOnlyDelay_ = false;
   bool hasJoined_ = false;
   bool mustAskWhetherBlocked_ = false;
   bool isDone_ = false;

@@ -28,7 +28,8 @@ struct LimiterArg {
 
   template <class Clock>
   LimiterArg(KeyedLimiter<std::string, Clock>& limiter)
-      : store{LimiterAccess::store(limiter)}, policyOfKey{[keyed = LimiterAccess::store(limiter).get()](std::string_view key) {
+      : store{LimiterAccess::store(limiter)},
+        policyOfKey{[keyed = LimiterAccess::store(limiter).get()](std::string_view key) {
           return PolicyAccess::policy(keyed->policyOf(key));
         }} {}
 
@@ -45,7 +46,7 @@ struct LimiterArg {
   }
 
   std::shared_ptr<Store> store;
-  std::optional<Policy> policy;  // that comes with each call
+  std::optional<Policy> policy;                         // that comes with each call
   std::function<Policy(std::string_view)> policyOfKey;  // where none does
 };
 

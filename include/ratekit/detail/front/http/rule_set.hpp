@@ -37,7 +37,9 @@ class RuleSet {
   [[nodiscard]] ClockRef clock() const noexcept { return ClockRef{clock_}; }
 
   /// To be read before the decision, so that a reset on a whole second is not rounded up to the next.
-  [[nodiscard]] Time wallClock() const { return options_.clock ? clock_.now() : toTime(std::chrono::system_clock::now()); }
+  [[nodiscard]] Time wallClock() const {
+    return options_.clock ? clock_.now() : toTime(std::chrono::system_clock::now());
+  }
 
   [[nodiscard]] Charges chargesOf(const Request& request) const {
     Charges charges;
@@ -55,9 +57,7 @@ class RuleSet {
   }
 
   /// A flood that a rule in memory refuses must not reach Redis. Its waits are looked up once a second for each key.
-  [[nodiscard]] bool mayLookUp(const Operation& refused) const {
-    return lookups_.consume(refused.location.hash);
-  }
+  [[nodiscard]] bool mayLookUp(const Operation& refused) const { return lookups_.consume(refused.location.hash); }
 
   [[nodiscard]] Verdict verdictOn(const Request& request, Charges& charges, Time wallClock) const {
     auto [speaker, decision] = summarize(charges.operations(), Tightest::FewestRepeats);

@@ -8,8 +8,8 @@
 #include <new>
 #include <utility>
 
-#include <ratekit/detail/vocabulary/config.hpp>
 #include <ratekit/detail/store/memory/hasher.hpp>
+#include <ratekit/detail/vocabulary/config.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
 
 namespace ratekit::detail {

@@ -14,13 +14,15 @@ struct Allowance {
   Count capacity;
   Count count;
 
-  static Allowance of(const AnySettings& settings) noexcept { return {settings.numbers.capacity, settings.numbers.count}; }
+  static Allowance of(const AnySettings& settings) noexcept {
+    return {settings.numbers.capacity, settings.numbers.count};
+  }
   friend bool operator==(Allowance, Allowance) = default;
 };
 
 /// What few keys have. It has a table of its own, so that the many need only a key and 24 bytes.
 struct KeyOverrides {
-  std::optional<AnySettings> policy;    // from `setPolicy`
+  std::optional<AnySettings> policy;      // from `setPolicy`
   std::optional<Allowance> chargedUnder;  // a policy that came with a call, while its usage counts
   Time blockedUntil = longAgo;
   std::weak_ptr<Line> line;  // while someone waits, the key is neither forgotten nor evicted

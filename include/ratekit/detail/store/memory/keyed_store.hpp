@@ -17,7 +17,7 @@ namespace ratekit::detail {
 
 /// The limits of a keyed limiter.
 template <KeyLike K, ClockLike Clock>
-class KeyedStore final : public MemoryStore {
+class KeyedStore final : public MemoryStore, public std::enable_shared_from_this<KeyedStore<K, Clock>> {
  public:
   KeyedStore(const AnySettings& policy, Clock source, KeyedOptions options)
       : clock{std::move(source)}, tables{policy, options} {}
@@ -197,8 +197,9 @@ class KeyedStore final : public MemoryStore {
       judgeChangeOfPolicy(operation, entry, before);
     }
 
-    const bool records = operation.isRequest() ? !operation.isRefused() && operation.result.amount > 0
-                                               : (operation.verb == Verb::Charge && operation.n > 0) || operation.span > 0;
+    const bool records = operation.isRequest()
+                             ? !operation.isRefused() && operation.result.amount > 0
+                             : (operation.verb == Verb::Charge && operation.n > 0) || operation.span > 0;
     operation.notes.needsRoom = entry.held == nullptr && records && entry.meter.limit() != unlimited;
     if (!operation.notes.needsRoom || operation.notes.hasRoom) return;
     operation.notes.limit = entry.meter.limit();
@@ -249,7 +250,10 @@ class KeyedStore final : public MemoryStore {
   bool makeRoom(Operation& operation) override {
     KeyTable<K>& table = tableOf(operation);
     const Count limit = operation.notes.limit;
-    const Share share{operation.isRequest() ? operation.result.amount : operation.span > 0 ? limit : operation.n, limit};
+    const Share share{operation.isRequest() ? operation.result.amount
+                      : operation.span > 0  ? limit
+                                            : operation.n,
+                      limit};
     const Time now = operation.notes.now;
     if (operation.onlyLooks() && table.couldMakeRoom(operation.location.hash, share, now)) return true;
     while (!operation.onlyLooks() && table.makeRoom(operation.location.hash, share, now)) {

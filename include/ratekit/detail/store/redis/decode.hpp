@@ -62,7 +62,8 @@ inline void decodeResult(Operation& operation, Report& report, Time sentAt, Time
   served.now = report.clock;
   served.asOf = report.at;
   served.wasDue = false;
-  if (served.deadline != forever) served.deadline = fromMicros(floorMicros(report.clock) + floorMicros(served.deadline) - floorMicros(sentAt));
+  if (served.deadline != forever)
+    served.deadline = fromMicros(floorMicros(report.clock) + floorMicros(served.deadline) - floorMicros(sentAt));
   if (terms != nullptr) operation.terms = &served;
 
   AnySettings settings = PolicyAccess::settings(*operation.policy);

@@ -13,7 +13,8 @@
 
 namespace ratekit::redis::detail {
 
-/// The algorithm, verb, n, limit, period and count; a supplied clock's time; and four whose meaning depends on the verb.
+/// The algorithm, verb, n, limit, period and count; a supplied clock's time; and four whose meaning depends on the
+/// verb.
 using Arguments = std::array<std::string, 11>;
 
 inline std::string_view verbOf(const Operation& operation) noexcept {
@@ -50,7 +51,8 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
 
   std::array<std::optional<std::int64_t>, 4> extra;
   if (const WaitTerms* terms = operation.terms; terms != nullptr && operation.isRequest()) {
-    if (terms->wasDue && (isSupplied || terms->clockOffset)) extra[0] = floorMicros(terms->asOf + terms->clockOffset.value_or(0));
+    if (terms->wasDue && (isSupplied || terms->clockOffset))
+      extra[0] = floorMicros(terms->asOf + terms->clockOffset.value_or(0));
     if (terms->deadline != forever) extra[1] = floorMicros(terms->deadline) - floorMicros(now);
     if (terms->deadline != forever) extra[2] = queues ? numbers.delayAfter : numbers.capacity;
     if (terms->reserved > 0) extra[3] = terms->reserved;
@@ -71,7 +73,9 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
                               (n == 0 && (operation.verb == Verb::Charge || operation.verb == Verb::Refund));
   return {std::string{nameOf(settings.kind)},
           std::string{changesNothing ? "peek" : verbOf(operation)},
-          text(n >= 0 ? least(n, 3 * maxCount) : operation.upTo ? 0 : 3 * maxCount),
+          text(n >= 0           ? least(n, 3 * maxCount)
+               : operation.upTo ? 0
+                                : 3 * maxCount),
           text(numbers.capacity),
           text(numbers.period / 1000),
           text(numbers.count),

@@ -69,10 +69,13 @@ class RedisStore final : public Store {
 
   void locate(Operation& operation) override {
     const std::string key = nameOf(operation);
-    operation.location = {&transport_, transport_.partitionOf(key).value_or(Location::alone), std::hash<std::string>{}(key)};
+    operation.location = {&transport_, transport_.partitionOf(key).value_or(Location::alone),
+                          std::hash<std::string>{}(key)};
   }
 
-  bool isSameLimit(const Operation& a, const Operation& b) override { return storeOf(a).nameOf(a) == storeOf(b).nameOf(b); }
+  bool isSameLimit(const Operation& a, const Operation& b) override {
+    return storeOf(a).nameOf(a) == storeOf(b).nameOf(b);
+  }
   ClockRef clockOf(const Operation& /*operation*/) override { return ClockRef{clock}; }
   std::shared_ptr<Line> openLine(const Operation& operation) override { return lines_.open(nameOf(operation)); }
   std::shared_ptr<Line> findLine(const Operation& operation) override { return lines_.find(nameOf(operation)); }

@@ -25,7 +25,8 @@ class ScriptCall {
     Arguments arguments = encodeArguments(*operation, sentAt, isSupplied);
   };
 
-  explicit ScriptCall(std::vector<Entry> entries) : entries_{std::move(entries)}, keyCount_{std::to_string(entries_.size())} {
+  explicit ScriptCall(std::vector<Entry> entries)
+      : entries_{std::move(entries)}, keyCount_{std::to_string(entries_.size())} {
     command_.reserve(3 + entries_.size() * (1 + Arguments{}.size()));
     command_.insert(command_.end(), {"EVALSHA", Script::get().sha, keyCount_});
     for (const Entry& entry : entries_) command_.emplace_back(entry.key);

@@ -19,7 +19,8 @@ class StoreStack {
       : redis{transport, clock, std::move(options)}, refusals_{redis, redis.options.rememberRefusals} {
     const OnFailure mode = redis.options.onFailure.value;
     if (mode == OnFailure::Local) {
-      local_ = std::make_unique<KeyedStore<std::string, AnyClock>>(PolicyAccess::settings(policy), redis.clock.get(), KeyedOptions{});
+      local_ = std::make_unique<KeyedStore<std::string, AnyClock>>(PolicyAccess::settings(policy), redis.clock.get(),
+                                                                   KeyedOptions{});
     }
     if (mode != OnFailure::Closed) fallback_.emplace(refusals_, local_.get());
     if (redis.options.name == "default") watchForAccidentalSharing(transport, policy);

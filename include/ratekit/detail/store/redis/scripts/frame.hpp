@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-// The script is `scriptHead`, the twin of each algorithm, and `scriptTail`. It judges every key of a call, and only then
-// changes any, so the call is all or nothing.
+// The script is `scriptHead`, the twin of each algorithm, and `scriptTail`. It judges every key of a call, and only
+// then changes any, so the call is all or nothing.
 //
 // Lua's numbers are doubles, exact below 2^53. So times are microseconds, numbers are written with %.0f, and products
 // go through muldiv. The script only gives the verdict and reports the state it saw; the Decision is made from that

@@ -121,3 +121,53 @@ TEST_CASE("on a real clock and several threads, every waiter gets through, none 
   CHECK(admitted == 499);
   CHECK(std::chrono::steady_clock::now() - start >= 50ms);
 }
+
+namespace {
+
+template <class T>
+struct CountingAllocator {
+  using value_type = T;
+  explicit CountingAllocator(std::array<int, 2>& counted) : counts{&counted} {}
+  template <class U>
+  explicit CountingAllocator(const CountingAllocator<U>& other) : counts{other.counts} {}
+  bool operator==(const CountingAllocator&) const = default;
+
+  T* allocate(std::size_t size) { return ++(*counts)[0], std::allocator<T>{}.allocate(size); }
+  void deallocate(T* memory, std::size_t size) { ++(*counts)[1], std::allocator<T>{}.deallocate(memory, size); }
+
+  std::array<int, 2>* counts;  // of allocations, and of releases
+};
+
+struct AllocatingHandler {
+  using allocator_type = CountingAllocator<char>;
+  [[nodiscard]] allocator_type get_allocator() const { return allocator; }  // NOLINT(readability-identifier-naming)
+  void operator()(boost::system::error_code /*error*/) const { *seen = *allocator.counts; }
+
+  allocator_type allocator;
+  std::array<int, 2>* seen;
+};
+
+}  // namespace
+
+TEST_CASE("a handler's allocator is used, and its memory is free before it runs") {
+  TokenBucket bucket{1};
+  std::array<int, 2> counts{};
+  std::array<int, 2> seen{};
+  Loop loop;
+  asyncWait(loop.io.get_executor(), bucket, 1, AllocatingHandler{CountingAllocator<char>{counts}, &seen});
+  loop.run();
+  CHECK(seen[0] > 0);
+  CHECK(seen[1] == seen[0]);
+}
+
+#if __has_include(<boost/asio/cancel_after.hpp>)
+#include <boost/asio/cancel_after.hpp>
+
+TEST_CASE("cancel_after ends a wait") {
+  TokenBucket bucket{1, Rate{}, InitialTokens{0}};
+  Loop loop;
+  asyncWait(loop.io.get_executor(), bucket, 1, asio::cancel_after(1ms, loop.note('a')));
+  loop.io.run();
+  CHECK(loop.ended == "a(cancelled)");
+}
+#endif

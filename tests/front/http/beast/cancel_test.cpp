@@ -1,0 +1,26 @@
+#include <ratekit/http/beast.hpp>
+
+#include <boost/asio/bind_cancellation_slot.hpp>
+
+#include "support/catch.hpp"
+
+TEST_CASE("a request that is cancelled during its delay gives its place back") {
+  ManualClock clock;
+  KeyedLimiter queue{Policy::parse("leaky-bucket 5/5s"), clock};
+  const http::Middleware limits{{.limiter = queue, .key = http::sharedKey()}, {.clock = clock}};
+  REQUIRE(queue.consume("shared", 2));
+  boost::asio::io_context io;
+  boost::asio::ip::tcp::socket socket{io};
+  const boost::beast::http::request_header<> header;
+  boost::asio::cancellation_signal cancel;
+  boost::system::error_code ended;
+  http::asyncAdmit(limits, header, socket,
+                   boost::asio::bind_cancellation_slot(
+                       cancel.slot(), [&](boost::system::error_code error, const http::Verdict&) { ended = error; }));
+  io.poll();
+  CHECK(queue.available("shared") == 2);
+  cancel.emit(boost::asio::cancellation_type::terminal);
+  io.run();
+  CHECK(ended == boost::asio::error::operation_aborted);
+  CHECK(queue.available("shared") == 3);
+}
