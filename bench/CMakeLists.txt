@@ -28,6 +28,10 @@ else()
   ratekit_skip("the Redis benchmark" "hiredis or redis-server")
 endif()
 
+if(TARGET ratekit_redis_server AND TARGET ratekit::asio)
+  ratekit_program(ratekit_growth_bench growth_bench.cpp LINK benchmark::benchmark_main ratekit_redis_server ratekit::asio)
+endif()
+
 if(UNIX)
   ratekit_program(ratekit_http_bench http_bench.cpp LINK benchmark::benchmark_main)
 endif()

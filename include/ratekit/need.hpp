@@ -58,11 +58,12 @@ struct NeedAccess {
 
   /// A take that refers to `need`.
   static Operation operation(const Need& need, int index) noexcept {
-    return {.store = need.store_,
-            .key = need.text_ ? KeyRef::of(*need.text_) : need.key_,
-            .policy = need.policy_ ? &*need.policy_ : nullptr,
-            .n = need.n_,
-            .index = index};
+    return {need.store_,
+            need.text_ ? KeyRef::of(*need.text_) : need.key_,
+            need.policy_ ? &*need.policy_ : nullptr,
+            Verb::Take,
+            need.n_,
+            index};
   }
 };
 }  // namespace detail

@@ -15,8 +15,8 @@ struct Stepped final : detail::Signal {
   void notify() override {}
 
   detail::NeedList list;
-  std::vector<detail::Place> places = detail::placesFor(list.operations());
-  detail::Waiter waiter{list.operations(), places, {}, *this};
+  detail::Places places{list.operations()};
+  detail::Waiter waiter{list.operations(), places.items(), {}, *this};
   std::int64_t alarm = detail::forever;
   std::vector<std::int64_t> costs;  // by limit
 };

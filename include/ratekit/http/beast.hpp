@@ -35,12 +35,12 @@ auto asyncAdmit(const Middleware& middleware, const boost::beast::http::request_
   const auto start = [&middleware, &header, &socket](const boost::asio::any_io_executor& executor, auto handler) {
     struct Admission {
       std::shared_ptr<const detail::RuleSet> rules;
-      detail::Charges charges{};
+      detail::Charges charges;
       detail::ClockHolder<std::chrono::steady_clock> clock{{}};
     };
-    const auto admission = std::make_shared<Admission>(Admission{detail::MiddlewareAccess::rules(middleware)});
+    const auto admission = std::make_shared<Admission>();
+    admission->rules = detail::MiddlewareAccess::rules(middleware);
     Verdict verdict = detail::withRequest(header, socket, [&](const Request& request) {
-      admission->charges = admission->rules->chargesOf(request);
       return detail::MiddlewareAccess::take(middleware, request, admission->charges);
     });
     const detail::Nanos delay = std::exchange(verdict.delay, {}).count();

@@ -25,13 +25,13 @@ class Middleware {
 
   /// Charges the request to its rules. It does not wait out a delay.
   [[nodiscard]] Verdict check(const Request& request) const {
-    detail::Charges charges = rules_->chargesOf(request);
+    detail::Charges charges;
     return take(request, charges);
   }
 
   /// Like `check`, but blocks through the delay of a leaky bucket.
   [[nodiscard]] Verdict admit(const Request& request) const {
-    detail::Charges charges = rules_->chargesOf(request);
+    detail::Charges charges;
     Verdict verdict = take(request, charges);
     if (verdict.delay.count() == 0) return verdict;
     detail::ThreadSignal signal;
@@ -45,6 +45,7 @@ class Middleware {
   friend detail::MiddlewareAccess;
 
   Verdict take(const Request& request, detail::Charges& charges) const {
+    rules_->listCharges(request, charges);
     if (charges.operations().empty()) return {};
     const detail::Time wallClock = rules_->wallClock();
     detail::applyAll(charges.operations(),

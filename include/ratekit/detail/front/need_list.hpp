@@ -38,8 +38,8 @@ Decision decideOn(Operations&& list) {
 template <class Operations, class Stop = NoStop>
 WaitResult waitOn(Operations&& list, WaitRequest request, const Stop& stop = {}) {
   const std::span<Operation> operations = arrange(list);
-  std::vector<Place> places = placesFor(operations);
-  return blockOn(operations, places, request, stop);
+  Places places{operations};
+  return blockOn(operations, places.items(), request, stop);
 }
 
 /// Needs and their operations, for a call that outlasts its arguments.

@@ -29,7 +29,9 @@ inline std::span<Operation> arrange(std::span<Operation> operations) {
   const auto precedes = [&](const Operation& a, const Operation& b) {
     return rank(a) != rank(b) ? rank(a) < rank(b) : a.index < b.index;
   };
-  if (!std::is_sorted(operations.begin(), operations.end(), precedes)) {
+  if (operations.size() == 2 && precedes(operations[1], operations[0])) {
+    std::swap(operations[0], operations[1]);  // the usual case, at a third of the cost
+  } else if (!std::is_sorted(operations.begin(), operations.end(), precedes)) {
     std::sort(operations.begin(), operations.end(), precedes);
   }
 

@@ -11,7 +11,8 @@ namespace ratekit::detail {
 ///
 /// Usage is never cut. A bucket takes on a faster rate at once, and a slower one only with a call that it has room for:
 /// until then it drains at the rate that it was filled under.
-inline bool judgeUnderCallPolicy(AnyMeter& meter, AnySettings& settings, Count drainRate, Operation& operation) {
+RATEKIT_DETAIL_NOINLINE inline bool judgeUnderCallPolicy(AnyMeter& meter, AnySettings& settings, Count drainRate,
+                                                         Operation& operation) {
   const Count ownRate = settings.numbers.count;
   const auto takesEffect = [&] {
     if (operation.verb == Verb::Charge) return operation.n > 0 && meter.used() <= meter.limit();

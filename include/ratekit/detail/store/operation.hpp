@@ -69,6 +69,8 @@ struct Result {
     Nobody,  // the store is down or was not asked, so the decision's numbers mean nothing
   };
 
+  Result() noexcept {}  // NOLINT(modernize-use-equals-default): see `Operation`
+
   bool isApplied = false;
   bool isConfirmed = false;  // of a change: the store itself made it
   Source source = Source::Store;
@@ -90,34 +92,40 @@ struct Location {
 
 /// One verb on one limit.
 struct Operation {
-  Store* store = nullptr;
-  KeyRef key{};
-  const Policy* policy = nullptr;  // that comes with the call, or null for the limit's own
-  Verb verb = Verb::Take;
-  Count n = 0;
+  // As an aggregate it would be cleared as one block first, which takes GCC longer than a decision.
+  Operation(Store* in = nullptr, KeyRef of = {}, const Policy* under = nullptr,  // NOLINT(google-explicit-constructor)
+            Verb what = Verb::Take, Count amount = 0, int position = 0) noexcept
+      : store{in}, key{of}, policy{under}, n{amount}, index{position}, verb{what} {}
+
+  Store* store;
+  KeyRef key;
+  const Policy* policy;  // that comes with the call, or null for the limit's own
+  Count n;
+  int index;  // its position in the caller's list
+  Verb verb;
 
   bool upTo = false;  // settle for what is available
   bool wantsUntilMore = false;
-  int index = 0;               // its position in the caller's list
+  bool isBookedInFallback = false;
   Time takenAt = forever;      // of a refund
   Nanos span = 0;              // of a block
   WaitTerms* terms = nullptr;  // of a waiter's request
-  Booking booking{};           // made by a take, and used up by an undo or cancel
-  bool isBookedInFallback = false;
+  Booking booking;             // made by a take, and used up by an undo or cancel
 
-  Result result{};
-  Location location{};
+  Result result;
+  Location location;
 
   /// Scratch space for those who apply the operation.
   struct Notes {
+    Store* store = nullptr;  // without its wrappers
     Time now = 0;
     std::uint64_t version = 0;
+    Count limit = 0;
     bool isInBatch = false;
     bool isInvalid = false;
-    Count limit = 0;
     bool needsRoom = false;  // for a new key
     bool hasRoom = false;
-  } notes{};
+  } notes;
 
   [[nodiscard]] bool isRequest() const noexcept { return verb <= Verb::Guess; }
   [[nodiscard]] bool onlyLooks() const noexcept { return verb == Verb::Peek || verb == Verb::Guess; }

@@ -5,7 +5,6 @@
 #include <mutex>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/error.hpp>
@@ -35,15 +34,14 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
 
   /// Takes a place in line at once, so that the order of calls is the order of service.
   void wait(std::span<Operation> operations) {
-    places_ = placesFor(operations);
-    waiter_.emplace(operations, places_, WaitRequest{}, static_cast<Signal&>(*this));
+    waiter_.emplace(operations, places_.emplace(operations).items(), WaitRequest{}, static_cast<Signal&>(*this));
     start();
   }
 
   /// For operations that are taken already.
   void sitOut(std::span<Operation> operations, ClockRef clock, Nanos delay) {
-    places_.push_back({operations.data(), std::make_shared<Line>(), clock});
-    waiter_.emplace(operations, places_.front(), delay, static_cast<Signal&>(*this));
+    waiter_.emplace(operations, delayPlace_.emplace(Place{operations.data(), std::make_shared<Line>(), clock}), delay,
+                    static_cast<Signal&>(*this));
     start();
   }
 
@@ -80,7 +78,7 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
     if (waiter_->result().status == WaitResult::Status::GaveUp) error = boost::asio::error::operation_aborted;
     if (waiter_->result().status == WaitResult::Status::Impossible) error = boost::asio::error::invalid_argument;
     waiter_.reset();
-    places_.clear();  // the handler may destroy the limiter
+    places_.reset();  // the handler may destroy the limiter
     owner_.reset();
     timer_.cancel();
     lock.unlock();
@@ -109,7 +107,8 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
   boost::asio::steady_timer timer_;
   std::shared_ptr<void> owner_;
   Completion<> completion_;
-  std::vector<Place> places_;
+  std::optional<Places> places_;
+  std::optional<Place> delayPlace_;
   std::optional<Waiter> waiter_;
   Timeline* timeline_ = nullptr;  // that it sleeps on
   bool mayComplete_ = false;

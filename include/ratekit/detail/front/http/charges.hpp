@@ -5,10 +5,10 @@
 #include <span>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include <ratekit/detail/front/http/limiter_arg.hpp>
 #include <ratekit/detail/store/arrange.hpp>
+#include <ratekit/detail/vocabulary/small_vector.hpp>
 
 namespace ratekit::http::detail {
 
@@ -16,39 +16,35 @@ namespace ratekit::http::detail {
 class Charges {
  public:
   struct Charge {
+    Charge(std::size_t to, std::string&& by) noexcept : rule{to}, key{std::move(by)} {}
+
     std::size_t rule;
     std::string key;
   };
 
-  void add(std::size_t rule, const LimiterArg& limiter, std::string key, Count n) {
-    if (charges_.empty()) {
-      charges_.reserve(usualCount);
-      operations_.reserve(usualCount);
-    }
-    operations_.push_back({.store = limiter.store.get(),
-                           .policy = limiter.policy ? &*limiter.policy : nullptr,
-                           .n = n,
-                           .index = static_cast<int>(charges_.size())});
-    charges_.push_back({rule, std::move(key)});
+  void add(std::size_t rule, const LimiterArg& limiter, std::string&& key, Count n) {
+    const auto index = static_cast<int>(charges_.items().size());
+    charges_.emplaceBack(rule, std::move(key));
+    added_.emplaceBack(limiter.store.get(), KeyRef{}, limiter.policy ? &*limiter.policy : nullptr, Verb::Take, n,
+                       index);
   }
 
   /// To be called once, after the last `add`.
   std::span<Operation> arranged() {
-    for (std::size_t i = 0; i < charges_.size(); ++i) operations_[i].key = KeyRef::of(charges_[i].key);
-    if (operations_.size() > 1) operations_.resize(arrange(operations_).size());
-    return operations_;
+    operations_ = added_.items();
+    for (Operation& operation : operations_) operation.key = KeyRef::of(of(operation).key);
+    return operations_.size() > 1 ? operations_ = arrange(operations_) : operations_;
   }
 
-  [[nodiscard]] std::span<Operation> operations() noexcept { return operations_; }
-  [[nodiscard]] const Charge& of(const Operation& operation) const noexcept {
-    return charges_[static_cast<std::size_t>(operation.index)];
+  [[nodiscard]] std::span<Operation> operations() const noexcept { return operations_; }
+  [[nodiscard]] const Charge& of(const Operation& operation) noexcept {
+    return charges_.items()[static_cast<std::size_t>(operation.index)];
   }
 
  private:
-  static constexpr std::size_t usualCount = 2;
-
-  std::vector<Charge> charges_;
-  std::vector<Operation> operations_;
+  SmallVector<Charge, 4> charges_;
+  SmallVector<Operation, 4> added_;
+  std::span<Operation> operations_;
 };
 
 }  // namespace ratekit::http::detail

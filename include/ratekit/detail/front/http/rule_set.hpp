@@ -41,8 +41,7 @@ class RuleSet {
     return options_.clock ? clock_.now() : toTime(std::chrono::system_clock::now());
   }
 
-  [[nodiscard]] Charges chargesOf(const Request& request) const {
-    Charges charges;
+  void listCharges(const Request& request, Charges& charges) const {
     for (std::size_t i = 0; i < rules_.size(); ++i) {
       const Rule& rule = rules_[i].given;
       if (!rules_[i].route.matches(request) || (rule.exempt && rule.exempt(request))) continue;
@@ -53,7 +52,6 @@ class RuleSet {
     }
     const bool namesWait = options_.headers == Dialect::IetfDraft10 || options_.headers == Dialect::IetfDraft12;
     for (Operation& operation : charges.arranged()) operation.wantsUntilMore = namesWait;
-    return charges;
   }
 
   /// A flood that a rule in memory refuses must not reach Redis. Its waits are looked up once a second for each key.

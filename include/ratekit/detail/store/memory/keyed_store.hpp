@@ -22,26 +22,29 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
   KeyedStore(const AnySettings& policy, Clock source, KeyedOptions options)
       : clock{std::move(source)}, tables{policy, options} {}
 
-  /// The short way for one take: returns `take(meter)`. Where that is not enough, as when the table is full or the
+  /// The short way for one take: returns `take(meter)`. Where that is not enough, as when the key finds no room or the
   /// policy has changed, it returns `otherwise()`, which should apply an operation.
   template <class Take, class Otherwise>
   RATEKIT_DETAIL_HOT auto takeDirectly(KeyView<K> key, const Policy* policy, Take take, Otherwise otherwise) {
-    if (isValidKey<K>(key)) [[likely]] {
-      const Hashed<K> hashed = tables.hashed(key);
-      KeyTable<K>& table = tables.own();
-      Shard<K>& shard = table.shardOf(hashed.hash);
-      shard.prefetch(hashed.hash);  // the cache miss passes while the clock is read
-      const Time now = clock.now();
+    if (!isValidKey<K>(key)) [[unlikely]] {
+      return otherwise();
+    }
+    const Hashed<K> hashed = tables.hashed(key);
+    KeyTable<K>& table = tables.own();
+    Shard<K>& shard = table.shardOf(hashed.hash);
+    shard.prefetch(hashed.hash);  // the cache miss passes while the clock is read
+    const Time now = clock.now();
+    for (Added added = Added::TryAgain; added == Added::TryAgain;) {
       std::unique_lock lock{shard};
       KeyEntry entry = shard.open(hashed, now, [this] { return clock.now(); });
-      if (takesAsItIs(entry, policy)) [[likely]] {
-        const auto result = take(entry.meter);
-        table.countCall(shard);
-        if (entry.held != nullptr || !entry.meter.changed() || add(hashed, entry, lock)) [[likely]] {
-          lock.unlock();
-          tables.tidy(table, now);
-          return result;
-        }
+      if (!takesAsItIs(entry, policy)) break;
+      const auto result = take(entry.meter);
+      table.countCall(shard);
+      if (entry.held != nullptr || !entry.meter.changed() || (added = add(hashed, entry, lock)) == Added::Yes)
+          [[likely]] {
+        lock.unlock();
+        tables.tidy(table, now);
+        return result;
       }
     }
     return otherwise();
@@ -120,6 +123,8 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
   KeyTables<K> tables;
 
  private:
+  enum class Added : std::uint8_t { Yes, No, TryAgain };
+
   struct KeyLine : Line {
     KeyLine(KeyedStore& of, const Operation& operation)
         : store{of}, shard{shardOf(operation)}, key{keyOf(operation).key}, hash{operation.location.hash} {}
@@ -155,15 +160,34 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
     return true;
   }
 
-  /// Stores a new key, unless it is at rest. False if the table is full.
-  RATEKIT_DETAIL_NOINLINE bool add(Hashed<K> key, KeyEntry& entry, std::unique_lock<Shard<K>>& lock) {
-    if (entry.isAtRest()) return true;
+  /// Stores a new key, unless it is at rest. In a full table it unlocks, and makes room for another try.
+  RATEKIT_DETAIL_NOINLINE Added add(Hashed<K> key, KeyEntry& entry, std::unique_lock<Shard<K>>& lock) {
+    if (entry.isAtRest()) return Added::Yes;
     KeyTable<K>& table = tables.own();
-    if (!table.takeRoom()) return false;
+    if (!table.takeRoom()) {
+      const Share share = entry.share();
+      lock.unlock();
+      const bool evicts = table.options().whenFull == WhenFull::Evict;
+      return evicts && table.makeRoom(key.hash, share, entry.meter.clock()) ? Added::TryAgain : Added::No;
+    }
     OnExit giveUpRoom{[&] { table.releaseRoom(); }};
     lock.mutex()->keep(key, entry, Allowance::of(entry.settings));
     giveUpRoom.dismiss();
-    return true;
+    return Added::Yes;
+  }
+
+  bool applyAlone(Operation& operation) override {
+    if (operation.verb != Verb::Take || operation.terms != nullptr) return false;
+    const auto take = [&](AnyMeter& meter) {
+      operation.booking = {};
+      judge(meter, operation);
+      if (!operation.isRefused()) commit(meter, operation);
+      return true;
+    };
+    return takeDirectly(fromKeyRef<K>(operation.key), operation.policy, take, [&] {
+      operation.booking = {};
+      return false;
+    });
   }
 
   Time readClock(const Operation& /*operation*/) override { return clock.now(); }
@@ -177,7 +201,7 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
     return brought.sharesUsageWith(entry.own) ? brought : entry.own;
   }
 
-  void judgeLocked(Operation& operation) override {
+  RATEKIT_DETAIL_HOT void judgeLocked(Operation& operation) override {
     Shard<K>& shard = shardOf(operation);
     operation.notes.isInvalid = !isValidKey<K>(keyOf(operation).key);
     if (operation.notes.isInvalid) {
@@ -211,7 +235,7 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
   }
 
   /// A faster rate is kept even if the call is refused. Otherwise the state is left as it was.
-  static void judgeChangeOfPolicy(Operation& operation, KeyEntry& entry, Allowance before) {
+  RATEKIT_DETAIL_NOINLINE static void judgeChangeOfPolicy(Operation& operation, KeyEntry& entry, Allowance before) {
     const bool isFaster = entry.settings.isBucket() && entry.settings.numbers.count > before.count;
     std::optional<AnyState> unchanged;
     if (entry.settings.isBucket()) unchanged = entry.state();
@@ -223,7 +247,7 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
     }
   }
 
-  void commitLocked(Operation& operation) override {
+  RATEKIT_DETAIL_HOT void commitLocked(Operation& operation) override {
     if (operation.notes.isInvalid) return;
     Shard<K>& shard = shardOf(operation);
     KeyEntry entry = shard.open(keyOf(operation), operation.asOf());

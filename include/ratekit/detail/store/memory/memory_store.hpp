@@ -14,6 +14,11 @@ namespace ratekit::detail {
 class MemoryStore : public Store {
  public:
   void apply(std::span<Operation> operations) final {
+    if (operations.size() == 1 && applyAlone(operations.front())) {
+      operations.front().result.isApplied = true;
+      return;
+    }
+    for (Operation& operation : operations) operation.notes.store = &operation.store->unwrapped();
     forEach(operations, [](MemoryStore& store, Operation& operation) {
       if (operation.location.part == 0) store.locate(operation);
       operation.notes.now = operation.terms != nullptr ? operation.terms->now : store.readClock(operation);
@@ -28,6 +33,9 @@ class MemoryStore : public Store {
 
  protected:
   ~MemoryStore() = default;
+
+  /// A shorter way for a list of one, where there is any.
+  virtual bool applyAlone(Operation& /*operation*/) { return false; }
 
   [[nodiscard]] virtual Time readClock(const Operation& operation) = 0;
   virtual void lock(const Operation& operation) noexcept = 0;
@@ -49,7 +57,7 @@ class MemoryStore : public Store {
   template <class Action>
   static void forEach(std::span<Operation> operations, Action action) {
     for (Operation& operation : operations) {
-      if (operation.isPending()) action(static_cast<MemoryStore&>(operation.store->unwrapped()), operation);
+      if (operation.isPending()) action(static_cast<MemoryStore&>(*operation.notes.store), operation);
     }
   }
 

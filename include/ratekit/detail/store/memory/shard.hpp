@@ -88,7 +88,7 @@ class alignas(cacheLine) Shard {
   }
 
   /// Stores a changed entry, which was `chargedUnder` that allowance. For a new key, the caller has made room.
-  void keep(Hashed<K> key, KeyEntry& entry, Allowance chargedUnder) {
+  RATEKIT_DETAIL_NOINLINE void keep(Hashed<K> key, KeyEntry& entry, Allowance chargedUnder) {
     noteBounds(entry);
     const auto insert = [&] {
       if (entry.held != nullptr) return;

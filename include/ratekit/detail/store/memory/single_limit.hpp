@@ -76,7 +76,7 @@ class SingleStore final : public MemoryStore {
   void lock(const Operation& operation) noexcept override { limitOf(operation).cell.lock(); }
   void unlock(const Operation& operation) noexcept override { limitOf(operation).cell.unlock(); }
 
-  void judgeLocked(Operation& operation) override {
+  RATEKIT_DETAIL_HOT void judgeLocked(Operation& operation) override {
     withMeter(operation, [&](Meter<A>& meter) {
       // If another thread got in since the clock was read, that must not pass for a clock that stepped back.
       if (operation.terms == nullptr && meter.clock() != meter.now()) {
@@ -86,7 +86,7 @@ class SingleStore final : public MemoryStore {
     });
   }
 
-  void commitLocked(Operation& operation) override {
+  RATEKIT_DETAIL_HOT void commitLocked(Operation& operation) override {
     withMeter(operation, [&](Meter<A>& meter) { commit(meter, operation); });
   }
 
