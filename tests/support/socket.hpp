@@ -1,6 +1,7 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -26,6 +27,17 @@ class Socket {
   bool refuseOn(int port, std::uint8_t host) const { return at(port, ::bind, host); }
   [[nodiscard]] Socket accepted() const { return Socket{accept(fd_, nullptr, nullptr)}; }
   void write(std::string_view bytes) const { send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL); }
+  [[nodiscard]] bool isOpen() const { return fd_ >= 0; }
+  /// Also ends a `read` on another thread.
+  void hangUp() const { shutdown(fd_, SHUT_RDWR); }
+
+  /// Small writes leave at once, and `read` waits through any silence.
+  void tuneForRelaying() const {
+    const int on = 1;
+    setsockopt(fd_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    const timeval forever{};
+    setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &forever, sizeof forever);
+  }
 
   /// Empty at the end of the stream, or after 10 s of silence.
   std::string read() const {

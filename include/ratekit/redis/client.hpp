@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 
+#include <ratekit/detail/store/redis/client/async_driver.hpp>
 #include <ratekit/detail/store/redis/client/routed_call.hpp>
 #include <ratekit/redis/transport.hpp>
 
@@ -22,12 +25,19 @@ class Client final : public Transport {
   explicit Client(std::string_view url) : slots_{detail::UrlParser::parse(url).value()} {}
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
-  ~Client() override = default;
+  /// Asynchronous calls that are still in flight fail before this returns.
+  ~Client() override { async_.stop(); }
 
   Reply execute(std::string_view key, std::span<const std::string_view> command, Deadline deadline) override {
     detail::RoutedCall call{slots_, key, command, deadline};
     while (const auto hop = call.next()) call.onExchange(hop->node->send(hop->bytes, hop->deadline, hop->commands));
     return call.takeReply();
+  }
+
+  /// Never blocks. `done` runs on a thread that the first such call starts, and holds up other callbacks while it runs.
+  void executeAsync(std::string_view key, std::span<const std::string_view> command, Deadline deadline,
+                    std::function<void(Reply)> done) override {
+    async_.execute(slots_, key, command, deadline, std::move(done));
   }
 
   [[nodiscard]] bool failsFast() const noexcept override { return true; }
@@ -39,6 +49,7 @@ class Client final : public Transport {
 
  private:
   detail::SlotMap slots_;
+  detail::AsyncDriver async_;
 };
 
 }  // namespace ratekit::redis

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -51,6 +52,15 @@ class Transport {
   /// Sends `command` to the server that holds `key`, and returns by `deadline`. It is called from many threads at once.
   /// A command that may have reached the server must never be sent again: it would be charged twice.
   virtual Reply execute(std::string_view key, std::span<const std::string_view> command, Deadline deadline) = 0;
+
+  /// As `execute`, but gives the reply to `done`: exactly once, by `deadline`, on any thread or inside this call, and
+  /// with no lock held. `done` may call this again, and must not throw. `key` and `command` last only for this call.
+  /// It blocks unless it is overridden.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps `done`
+  virtual void executeAsync(std::string_view key, std::span<const std::string_view> command, Deadline deadline,
+                            std::function<void(Reply)> done) {
+    done(execute(key, command, deadline));
+  }
 
   /// True if it stops waiting on a failing server by itself. Otherwise each limiter does that for it.
   [[nodiscard]] virtual bool failsFast() const noexcept { return false; }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -21,19 +20,36 @@
 namespace ratekit::redis::detail {
 
 /// One stream that many threads share, with no thread of its own. Commands are pipelined, and one of the waiting
-/// callers at a time reads and hands out the replies.
+/// callers at a time reads and hands out the replies. While none waits, the event loop reads for the calls it
+/// submitted.
 ///
 /// After an error or a timeout it is retired: what was sent may still be answered, and all else fails as unsent.
 class Connection {
  public:
+  /// A command's place in the queue for replies. Only the connection looks inside.
+  struct Caller {
+    std::uint64_t offset = 0;  // of its first byte in the stream
+    std::size_t repliesToSkip = 0;
+    std::optional<Reply> reply;
+    std::condition_variable woken;
+    std::shared_ptr<Poller> poller;  // null if a thread waits on `woken`
+
+    void wake() { poller ? poller->wake() : woken.notify_one(); }
+
+    void answer(Reply given) {
+      if (reply) return;
+      reply = std::move(given);
+      wake();
+    }
+  };
+
   Connection(Stream stream, Endpoint endpoint) : stream_{std::move(stream)}, endpoint_{std::move(endpoint)} {}
 
   /// Sends the `commands` commands in `bytes`, and returns the reply to the last.
   Reply call(std::string_view bytes, Deadline deadline, std::size_t commands = 1) {
     std::unique_lock lock{mutex_};
-    if (callers_.empty() && !retired_) checkIdleStream();
-    if (retired_) return Reply::unsent(whyRetired_);
-    const std::shared_ptr<Caller> caller = enqueue(bytes, commands);
+    const std::shared_ptr<Caller> caller = enqueue(bytes, commands, nullptr);
+    if (serverIsFar_) flush();
 
     while (!caller->reply && Deadline::clock::now() < deadline) {
       if (reading_) {
@@ -45,10 +61,48 @@ class Connection {
     }
     if (!caller->reply) timeOut(*caller);
     Reply reply = std::move(*caller->reply);
-    const std::shared_ptr<Caller> nextReader = reading_ ? nullptr : firstUnanswered();
+    const std::shared_ptr<Caller> nextReader = reading_ ? nullptr : chooseReader();
     lock.unlock();
-    if (nextReader) nextReader->woken.notify_one();
+    if (nextReader) nextReader->wake();
     return reply;
+  }
+
+  /// Queues what `call` would send. `poller` is woken when it is answered, or when no waiting caller is left to read.
+  std::shared_ptr<Caller> submit(std::string_view bytes, std::size_t commands, std::shared_ptr<Poller> poller) {
+    const std::lock_guard lock{mutex_};
+    return enqueue(bytes, commands, std::move(poller));
+  }
+
+  /// Sends what the socket has room for, and returns what to poll for: nothing while a waiting caller reads.
+  pollfd sendCommands() {
+    const std::lock_guard lock{mutex_};
+    flush();
+    return reading_ ? pollfd{-1, 0, 0} : stream_.interest(!output_.empty());
+  }
+
+  /// Hands out the replies that have come, unless a waiting caller does.
+  void receiveReplies() {
+    const std::lock_guard lock{mutex_};
+    if (!reading_) deliver(stream_.receive(input_));
+  }
+
+  std::optional<Reply> tryTake(Caller& caller) {
+    const std::lock_guard lock{mutex_};
+    return std::move(caller.reply);
+  }
+
+  /// The reply, or a timeout.
+  Reply expire(Caller& caller) {
+    const std::lock_guard lock{mutex_};
+    if (!caller.reply) timeOut(caller);
+    return std::move(*caller.reply);
+  }
+
+  /// The reply, or a failure with `cause`.
+  Reply cancel(Caller& caller, std::string_view cause) {
+    const std::lock_guard lock{mutex_};
+    if (!caller.reply) abandon(caller, cause);
+    return std::move(*caller.reply);
   }
 
   [[nodiscard]] const Endpoint& endpoint() const noexcept { return endpoint_; }
@@ -62,19 +116,6 @@ class Connection {
   }
 
  private:
-  struct Caller {
-    std::uint64_t offset = 0;  // of its first byte in the stream
-    std::size_t repliesToSkip = 0;
-    std::optional<Reply> reply;
-    std::condition_variable woken;
-
-    void answer(Reply given) {
-      if (reply) return;
-      reply = std::move(given);
-      woken.notify_one();
-    }
-  };
-
   static constexpr std::string_view notRedis = "the server does not speak the Redis protocol";
 
   /// A server that restarted or dropped an idle client is found out here, before a command's fate is in doubt.
@@ -84,14 +125,19 @@ class Connection {
     if (received.size > 0) retire(notRedis);
   }
 
-  std::shared_ptr<Caller> enqueue(std::string_view bytes, std::size_t commands) {
+  std::shared_ptr<Caller> enqueue(std::string_view bytes, std::size_t commands, std::shared_ptr<Poller> poller) {
+    if (callers_.empty() && !retired_) checkIdleStream();
     auto caller = std::make_shared<Caller>();
+    if (retired_) {
+      caller->reply = Reply::unsent(whyRetired_);
+      return caller;
+    }
+    caller->poller = std::move(poller);
     caller->offset = bytesSent_ + output_.size();
     caller->repliesToSkip = commands - 1;
     output_.reserve(output_.size() + bytes.size());  // so that no caller is queued without its command
     callers_.push_back(caller);
     output_ += bytes;
-    if (serverIsFar_) flush();
     return caller;
   }
 
@@ -108,11 +154,11 @@ class Connection {
 
   /// Waits unlocked for the stream, and hands out what came.
   void read(std::unique_lock<std::mutex>& lock, Deadline deadline) {
-    const bool hasOutput = !output_.empty();
+    pollfd socket = stream_.interest(!output_.empty());
     reading_ = true;
     lock.unlock();
     const Deadline start = Deadline::clock::now();
-    hasOutput ? stream_.awaitInputOrRoom(deadline - start) : stream_.awaitInput(deadline - start);
+    pollFor({&socket, 1}, deadline - start);
     const Stream::Transfer received = stream_.receive(input_);
     lock.lock();
     reading_ = false;
@@ -142,8 +188,12 @@ class Connection {
 
   void timeOut(Caller& caller) {
     timedOut_ = true;
-    retire("timed out");
-    caller.answer(Reply::failure(describe("timed out")));
+    abandon(caller, "timed out");
+  }
+
+  void abandon(Caller& caller, std::string_view cause) {
+    retire(cause);
+    caller.answer(Reply::failure(describe(cause)));
   }
 
   /// Takes back the commands of which no byte has left, so that they can go on another connection.
@@ -163,9 +213,15 @@ class Connection {
     for (; !callers_.empty(); callers_.pop_front()) callers_.front()->answer(makeReply(describe(cause)));
   }
 
-  [[nodiscard]] std::shared_ptr<Caller> firstUnanswered() const {
-    const auto found = std::find_if(callers_.begin(), callers_.end(), [](const auto& each) { return !each->reply; });
-    return found != callers_.end() ? *found : nullptr;
+  /// A waiting caller goes before the event loop, so that it never depends on a thread that runs callbacks.
+  [[nodiscard]] std::shared_ptr<Caller> chooseReader() const {
+    std::shared_ptr<Caller> submitted;
+    for (const std::shared_ptr<Caller>& caller : callers_) {
+      if (caller->reply) continue;
+      if (!caller->poller) return caller;
+      if (!submitted) submitted = caller;
+    }
+    return submitted;
   }
 
   Stream stream_;

@@ -3,17 +3,15 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <utility>
 
 #include <ratekit/detail/store/redis/client/breaker.hpp>
-#include <ratekit/detail/store/redis/client/dialer.hpp>
+#include <ratekit/detail/store/redis/client/pending_dial.hpp>
 
 namespace ratekit::redis::detail {
 
@@ -26,14 +24,48 @@ struct Exchange {
 /// One server, across reconnections. Only `send` blocks. Thread-safe.
 class Node {
  public:
+  /// The dial that one call waits for.
+  struct DialWait {
+    std::shared_ptr<const PendingDial> dial;
+    bool isOwn = false;
+  };
+
   explicit Node(Url url) : url_{std::move(url)} {}
 
   /// Connects if need be, and sends once.
   Exchange send(std::string_view bytes, Deadline deadline, std::size_t commands) {
-    Dialed dialed = connect(deadline);
-    if (!dialed.connection) return {Reply::unsent(std::move(dialed.error))};
-    Reply reply = dialed.connection->call(bytes, deadline, commands);
-    return {std::move(reply), std::move(dialed.connection)};
+    DialWait wait;
+    std::optional<Dialed> dialed;
+    while (!(dialed = tryConnect(wait, deadline))) wait.dial->awaitEnd(deadline);
+    if (!dialed->connection) return {Reply::unsent(std::move(dialed->error))};
+    Reply reply = dialed->connection->call(bytes, deadline, commands);
+    return {std::move(reply), std::move(dialed->connection)};
+  }
+
+  /// A connection, or why there is none. If nothing, call again when `wait.dial` has ended, or at `deadline`.
+  ///
+  /// All callers wait for one dial, each until its own deadline. A dial that outlasts them serves those who come later.
+  std::optional<Dialed> tryConnect(DialWait& wait, Deadline deadline) {
+    if (wait.dial && !wait.dial->hasEnded()) {
+      if (Deadline::clock::now() < deadline) return std::nullopt;
+      return Dialed{nullptr, name() + ": timed out while connecting"};
+    }
+    const std::lock_guard lock{mutex_};
+    forgetParentProcess();
+    collectDial();
+    if (wait.dial) {
+      // A dial that a hastier caller began may have given up too soon for this one.
+      const bool hadEnoughTime = wait.isOwn || deadline - Deadline::clock::now() <= wait.dial->dialer().stepTimeout();
+      if (hadEnoughTime || wait.dial->result().connection) return wait.dial->result();
+    }
+    if (connection_ && !connection_->isRetired()) return Dialed{connection_};
+    wait.isOwn = !dial_;
+    if (wait.isOwn) {
+      connection_ = nullptr;
+      dial_ = std::make_shared<PendingDial>(Dialer{deadline - Deadline::clock::now()}, url_, firstEndpoint_);
+    }
+    wait.dial = dial_;
+    return std::nullopt;
   }
 
   /// As `Breaker::admit`, but a sign of life ends the breaker's pause.
@@ -73,40 +105,10 @@ class Node {
  private:
   static constexpr std::chrono::milliseconds rediscoveryPause{50};
 
-  /// All callers wait for one dial, each until its own deadline. A dial that outlasts them serves those who come later.
-  Dialed connect(Deadline deadline) {
-    std::unique_lock lock{mutex_};
-    forgetParentProcess();
-    while (true) {
-      collectDial();
-      if (connection_ && !connection_->isRetired()) return {connection_};
-      const bool isOwnDial = !dial_.valid();
-      if (isOwnDial) startDial(Dialer{deadline - Deadline::clock::now()});
-      const std::shared_future<Dialed> dial = dial_;
-      const Deadline::duration stepTimeout = dialStepTimeout_;
-      lock.unlock();
-      if (dial.wait_until(deadline) != std::future_status::ready)
-        return {nullptr, name() + ": timed out while connecting"};
-      lock.lock();
-      collectDial();
-      // A dial that a hastier caller began may have given up too soon for this one.
-      if (isOwnDial || dial.get().connection || deadline - Deadline::clock::now() <= stepTimeout) return dial.get();
-    }
-  }
-
-  void startDial(const Dialer& dialer) {
-    connection_ = nullptr;
-    std::packaged_task<Dialed()> task{[dialer, url = url_, first = firstEndpoint_] { return dialer.dial(url, first); }};
-    auto result = task.get_future();
-    std::thread{std::move(task)}.detach();
-    dial_ = result.share();
-    dialStepTimeout_ = dialer.stepTimeout();
-  }
-
   /// Takes up the result of a dial that has ended. True if that is a connection.
   bool collectDial() {
-    if (!dial_.valid() || dial_.wait_for(std::chrono::seconds{0}) != std::future_status::ready) return false;
-    const Dialed dialed = std::exchange(dial_, {}).get();
+    if (!dial_ || !dial_->hasEnded()) return false;
+    const Dialed dialed = std::exchange(dial_, nullptr)->result();
     connection_ = dialed.connection;
     if (connection_) firstEndpoint_ = dialed.winner;
     return connection_ != nullptr;
@@ -118,7 +120,7 @@ class Node {
     if (std::exchange(process_, process) == process) return;
     connection_ = nullptr;
     stalled_ = nullptr;
-    dial_ = {};
+    dial_ = nullptr;
   }
 
   /// Whether a dial that its callers gave up on has succeeded, or a command that timed out has been answered after all.
@@ -135,8 +137,7 @@ class Node {
   std::mutex mutex_;
   std::shared_ptr<Connection> connection_;
   std::shared_ptr<Connection> stalled_;  // the last that timed out, kept open to hear of the end of the stall
-  std::shared_future<Dialed> dial_;
-  Deadline::duration dialStepTimeout_{};
+  std::shared_ptr<const PendingDial> dial_;
   std::size_t firstEndpoint_ = 0;  // the one that answered last
   std::size_t rediscoveries_ = 0;  // in quick succession
   Deadline lastRediscovery_ = Deadline::min();

@@ -61,6 +61,12 @@ class RoutedCall {
     finish(std::move(reply));
   }
 
+  /// Ends the call early with `reply`, unless the command has its own already.
+  void cancel(Reply reply) {
+    if (stage_ == Stage::Command) reply_ = std::move(reply);
+    stage_ = Stage::Done;
+  }
+
   Reply takeReply() { return std::move(reply_); }
 
  private:

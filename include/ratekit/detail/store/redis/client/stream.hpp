@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstddef>
@@ -15,6 +14,7 @@
 #include <string_view>
 #include <system_error>
 
+#include <ratekit/detail/store/redis/client/poller.hpp>
 #include <ratekit/detail/store/redis/client/url.hpp>
 #include <ratekit/redis/transport.hpp>
 
@@ -59,22 +59,21 @@ class Stream {
     return size == 0 ? Transfer{0, "the server closed the connection"} : transferOf(size);
   }
 
-  void awaitInput(Deadline::duration timeout) const { static_cast<void>(await(POLLIN, timeout)); }
-  void awaitInputOrRoom(Deadline::duration timeout) const { static_cast<void>(await(POLLIN | POLLOUT, timeout)); }
-  [[nodiscard]] bool hasInput() const { return await(POLLIN, {}); }
+  /// What to poll for input, and for room if there is something to send.
+  [[nodiscard]] pollfd interest(bool hasOutput) const {
+    return {context_->fd, static_cast<short>(hasOutput ? POLLIN | POLLOUT : POLLIN), 0};
+  }
+
+  [[nodiscard]] bool hasInput() const {
+    pollfd socket{context_->fd, POLLIN, 0};
+    return pollFor({&socket, 1}, {});
+  }
 
  private:
   static Transfer transferOf(ssize_t size) {
     if (size >= 0) return {static_cast<std::size_t>(size)};
     if (errno == EAGAIN || errno == EINTR) return {};
     return {0, std::generic_category().message(errno)};
-  }
-
-  [[nodiscard]] bool await(short events, Deadline::duration timeout) const {
-    // Rounded down, since poll counts milliseconds and must not overshoot.
-    const auto millis = std::chrono::floor<std::chrono::milliseconds>(timeout).count();
-    pollfd socket{context_->fd, events, 0};
-    return poll(&socket, 1, static_cast<int>(std::clamp<decltype(+millis)>(millis, 0, 60'000))) > 0;
   }
 
   std::unique_ptr<redisContext, decltype(&redisFree)> context_{nullptr, &redisFree};
