@@ -16,6 +16,9 @@ void fuzz(std::string_view input) {
     expectReadable(url.error());
   }
 
+  const auto secure = UrlParser::parse("rediss://" + std::string{input});
+  expect(!secure || secure.value().asksForTls, "nothing in a URL turns TLS off");
+
   std::string withPassword = "redis://:";
   ratekit::detail::appendPercentEncoded(withPassword, input.substr(0, 1000), "@?");
   const auto url = UrlParser::parse(withPassword + "@host");

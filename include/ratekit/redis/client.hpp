@@ -13,6 +13,8 @@
 
 namespace ratekit::redis {
 
+struct Tls;
+
 /// A connection to one Redis, a cluster, or a primary found through Sentinel. Thread-safe: concurrent calls share one
 /// socket to each server, and its round trips. It connects on first use, and again whenever it must.
 class Client final : public Transport {
@@ -22,7 +24,9 @@ class Client final : public Transport {
   ///   redis://node1:7000,node2:7000               any nodes of a cluster
   ///   redis+sentinel://s1:26379,s2/mymaster/0
   ///   unix:///run/redis.sock?db=0
-  explicit Client(std::string_view url) : slots_{detail::UrlParser::parse(url).value()} {}
+  explicit Client(std::string_view url) : slots_{detail::urlOf(url, nullptr)} {}
+  /// For rediss:// and rediss+sentinel://, with <ratekit/redis/tls.hpp>. Also throws if a file of `tls` cannot be used.
+  inline Client(std::string_view url, const Tls& tls);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   /// Asynchronous calls that are still in flight fail before this returns.

@@ -35,6 +35,7 @@ TEST_CASE("a bad URL is refused with the cause, and without its password") {
       {"hunter2", "must start with"},
       {"http://:hunter2@h", "must start with"},
       {"rediss://:hunter2@h", "TLS"},
+      {"rediss+sentinel://:hunter2@h/main", "TLS"},
       {"redis://hunter2@h", "ambiguous"},
       {"redis://h:1?password=a@hunter2", "ambiguous"},
       {"redis://user:hunter2", "port"},

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -83,7 +82,7 @@ class Connection {
   /// Hands out the replies that have come, unless a waiting caller does.
   void receiveReplies() {
     const std::lock_guard lock{mutex_};
-    if (!reading_) deliver(stream_.receive(input_));
+    if (!reading_) deliver(stream_.receive());
   }
 
   std::optional<Reply> tryTake(Caller& caller) {
@@ -120,9 +119,9 @@ class Connection {
 
   /// A server that restarted or dropped an idle client is found out here, before a command's fate is in doubt.
   void checkIdleStream() {
-    const Stream::Transfer received = stream_.receive(input_);
+    const Stream::Received received = stream_.receive();
     deliver(received);
-    if (received.size > 0) retire(notRedis);
+    if (!received.bytes.empty()) retire(notRedis);
   }
 
   std::shared_ptr<Caller> enqueue(std::string_view bytes, std::size_t commands, std::shared_ptr<Poller> poller) {
@@ -142,11 +141,12 @@ class Connection {
   }
 
   void flush() {
-    if (output_.empty()) return;
     const Stream::Transfer sent = stream_.send(output_);
     output_.erase(0, sent.size);
     bytesSent_ += sent.size;
     if (sent.error.empty()) return;
+    // A TLS alert that came before the hang-up says more than the error does.
+    if (!reading_) deliver(stream_.receive());
     // Replies may have come before the error, so the reader is left to find the end of the stream.
     retire(sent.error);
     output_.clear();
@@ -159,20 +159,23 @@ class Connection {
     lock.unlock();
     const Deadline start = Deadline::clock::now();
     pollFor({&socket, 1}, deadline - start);
-    const Stream::Transfer received = stream_.receive(input_);
+    const Stream::Received received = stream_.receive();
     lock.lock();
     reading_ = false;
 
     deliver(received);
-    if (received.size == 0) return;
+    if (received.bytes.empty()) return;
     serverIsFar_ = Deadline::clock::now() - start > std::chrono::milliseconds{1};
     flush();
   }
 
-  void deliver(const Stream::Transfer& received) {
-    if (!received.error.empty()) return failAll(received.error, Reply::failure);
-    if (received.size == 0) return;
-    parser_.feed({input_.data(), received.size});
+  void deliver(const Stream::Received& received) {
+    if (!received.bytes.empty()) parse(received.bytes);
+    if (!received.error.empty()) failAll(received.error, Reply::failure);
+  }
+
+  void parse(std::string_view bytes) {
+    parser_.feed(bytes);
     while (std::optional<Reply> reply = parser_.next()) {
       if (isServerFull(*reply)) return failAll(reply->text, Reply::unsent);
       if (callers_.empty()) return retire(reply->type == Reply::Type::Error ? reply->text : notRedis);
@@ -226,7 +229,6 @@ class Connection {
 
   Stream stream_;
   Endpoint endpoint_;
-  std::array<char, 16'384> input_{};  // the reader's
   std::atomic<bool> retired_{false};
   std::atomic<bool> timedOut_{false};
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <string>
@@ -20,13 +21,17 @@ namespace ratekit::redis::detail {
 class Dialer {
  public:
   /// `timeout` is that of the call that needs the connection. A dial may outlast the call, to serve later ones.
-  explicit Dialer(Deadline::duration timeout)
-      : stepTimeout_{std::clamp<Deadline::duration>(timeout, std::chrono::seconds{1}, std::chrono::hours{1})},
+  Dialer(Deadline::duration timeout, TlsSessionFactory tls)
+      : tls_{std::move(tls)},
+        stepTimeout_{std::clamp<Deadline::duration>(timeout, std::chrono::seconds{1}, std::chrono::hours{1})},
         headStart_{std::clamp<Deadline::duration>(timeout / 4, std::chrono::milliseconds{25},
                                                   std::chrono::milliseconds{250})} {}
 
-  /// For connecting, and for each command of the login.
+  /// For connecting, for the TLS handshake, and for each command of the login.
   [[nodiscard]] Deadline::duration stepTimeout() const noexcept { return stepTimeout_; }
+
+  /// Whether a server has taken a connection, and not yet finished the TLS handshake. Copies share this.
+  [[nodiscard]] bool isShakingHands() const noexcept { return *handshakes_ > 0; }
 
   /// Starts with the endpoint at `first`. The result's `winner` is the index of the endpoint that answered.
   [[nodiscard]] Dialed dial(const Url& url, std::size_t first) const {
@@ -101,15 +106,26 @@ class Dialer {
     return reply.type == Reply::Type::Text ? "" : "cannot select the database: " + reply.text;
   }
 
+  /// The error, or nothing.
+  [[nodiscard]] std::string startTls(Stream& stream, const std::string& host) const {
+    ++*handshakes_;
+    std::string error = stream.startTls(tls_(host), stepTimeout_);
+    --*handshakes_;
+    return error;
+  }
+
   [[nodiscard]] Dialed dialHost(const Endpoint& endpoint, const Login& login, Liveness liveness) const {
     const Addresses addresses = resolve(endpoint);
     if (addresses.list.empty()) return {nullptr, endpoint.toString() + ": " + addresses.error};
-    if (addresses.list.size() > 1) liveness = Liveness::Ping;
+    // In TLS 1.3, a server refuses a client's certificate only after the client has finished its handshake.
+    if (addresses.list.size() > 1 || tls_) liveness = Liveness::Ping;
     const auto dialAddress = [*this, addresses, endpoint, login, liveness](std::size_t i) -> Dialed {
       Stream stream{addresses.list[i], stepTimeout_};
-      if (!stream.connectError().empty()) return {nullptr, endpoint.toString() + ": " + stream.connectError()};
+      std::string error = stream.connectError();
+      if (error.empty() && tls_) error = startTls(stream, endpoint.host);
+      if (!error.empty()) return {nullptr, endpoint.toString() + ": " + error};
       const auto connection = std::make_shared<Connection>(std::move(stream), endpoint);
-      const std::string error = logIn(*connection, login, liveness);
+      error = logIn(*connection, login, liveness);
       return {error.empty() ? connection : nullptr, error};
     };
     return dialRace(addresses.list.size(), headStart_, dialAddress);
@@ -135,6 +151,8 @@ class Dialer {
     return {nullptr, primary.connection->describe("is not confirmed as the primary " + role.text)};
   }
 
+  TlsSessionFactory tls_;
+  std::shared_ptr<std::atomic<int>> handshakes_ = std::make_shared<std::atomic<int>>(0);
   Deadline::duration stepTimeout_;
   Deadline::duration headStart_;
 };

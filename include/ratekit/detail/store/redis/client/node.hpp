@@ -48,7 +48,7 @@ class Node {
   std::optional<Dialed> tryConnect(DialWait& wait, Deadline deadline) {
     if (wait.dial && !wait.dial->hasEnded()) {
       if (Deadline::clock::now() < deadline) return std::nullopt;
-      return Dialed{nullptr, name() + ": timed out while connecting"};
+      return Dialed{nullptr, describeTimeout(*wait.dial)};
     }
     const std::lock_guard lock{mutex_};
     forgetParentProcess();
@@ -62,7 +62,7 @@ class Node {
     wait.isOwn = !dial_;
     if (wait.isOwn) {
       connection_ = nullptr;
-      dial_ = std::make_shared<PendingDial>(Dialer{deadline - Deadline::clock::now()}, url_, firstEndpoint_);
+      dial_ = std::make_shared<PendingDial>(Dialer{deadline - Deadline::clock::now(), url_.tls}, url_, firstEndpoint_);
     }
     wait.dial = dial_;
     return std::nullopt;
@@ -105,11 +105,20 @@ class Node {
  private:
   static constexpr std::chrono::milliseconds rediscoveryPause{50};
 
+  /// Where dials take longer than calls, no caller sees one fail, so the cause is told here.
+  std::string describeTimeout(const PendingDial& dial) {
+    std::string text = name() + ": timed out while connecting";
+    const std::lock_guard lock{mutex_};
+    if (!lastDialError_.empty()) return text + "; the attempt before: " + lastDialError_;
+    return dial.dialer().isShakingHands() ? text.append(": ").append(Stream::noHandshake) : text;
+  }
+
   /// Takes up the result of a dial that has ended. True if that is a connection.
   bool collectDial() {
     if (!dial_ || !dial_->hasEnded()) return false;
     const Dialed dialed = std::exchange(dial_, nullptr)->result();
     connection_ = dialed.connection;
+    lastDialError_ = dialed.error;
     if (connection_) firstEndpoint_ = dialed.winner;
     return connection_ != nullptr;
   }
@@ -138,6 +147,7 @@ class Node {
   std::shared_ptr<Connection> connection_;
   std::shared_ptr<Connection> stalled_;  // the last that timed out, kept open to hear of the end of the stall
   std::shared_ptr<const PendingDial> dial_;
+  std::string lastDialError_;
   std::size_t firstEndpoint_ = 0;  // the one that answered last
   std::size_t rediscoveries_ = 0;  // in quick succession
   Deadline lastRediscovery_ = Deadline::min();

@@ -16,8 +16,8 @@ namespace ratekit::redis::detail {
 /// A dial on a thread of its own, which goes on when nobody waits for it any longer. Thread-safe.
 class PendingDial {
  public:
-  PendingDial(const Dialer& dialer, const Url& url, std::size_t firstEndpoint) : dialer_{dialer} {
-    std::packaged_task<Dialed()> task{[dialer, url, firstEndpoint] { return dialer.dial(url, firstEndpoint); }};
+  PendingDial(Dialer dialer, const Url& url, std::size_t firstEndpoint) : dialer_{std::move(dialer)} {
+    std::packaged_task<Dialed()> task{[copy = dialer_, url, firstEndpoint] { return copy.dial(url, firstEndpoint); }};
     result_ = task.get_future().share();
     std::thread{[run = std::move(task), watcher = watcher_]() mutable {
       run();

@@ -147,7 +147,8 @@ class SlotMap {
 
   NodePtr nodeAt(const Endpoint& endpoint) {
     const std::string name = endpoint.toString();
-    if (!nodes_.contains(name)) nodes_.emplace(name, std::make_shared<Node>(Url{{endpoint}, url_.login, {}, {}}));
+    if (!nodes_.contains(name))
+      nodes_.emplace(name, std::make_shared<Node>(Url{{endpoint}, url_.login, {}, {}, url_.asksForTls, url_.tls}));
     return nodes_.at(name);
   }
 

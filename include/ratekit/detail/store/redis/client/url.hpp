@@ -4,8 +4,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include <ratekit/detail/store/redis/client/tls_session.hpp>
 #include <ratekit/detail/vocabulary/percent.hpp>
 #include <ratekit/detail/vocabulary/text.hpp>
 #include <ratekit/parsed.hpp>
@@ -32,6 +34,8 @@ struct Url {
   Login login;
   std::string primaryName;  // empty without Sentinel
   Login sentinelLogin;
+  bool asksForTls = false;
+  TlsSessionFactory tls{};  // set by `urlOf`, exactly if `asksForTls`
 };
 
 /// No message quotes the URL: in one that is malformed, any part may be the password.
@@ -53,11 +57,11 @@ class UrlParser {
 
   Problem read(std::string_view text) {
     const std::string_view scheme = takeUntil(text, ':');
-    if (isOneOf(scheme, "rediss valkeys")) return "asks for TLS, which takes a redis::Transport of your own";
+    url_.asksForTls = isOneOf(scheme, "rediss valkeys rediss+sentinel");
     const bool local = isOneOf(scheme, "unix redis+unix");
-    const bool sentinel = isOneOf(scheme, "redis+sentinel");
-    if (!text.starts_with("//") || !(local || sentinel || isOneOf(scheme, "redis valkey"))) {
-      return "must start with redis://, redis+sentinel:// or unix://";
+    const bool sentinel = isOneOf(scheme, "redis+sentinel rediss+sentinel");
+    if (!text.starts_with("//") || !(local || sentinel || url_.asksForTls || isOneOf(scheme, "redis valkey"))) {
+      return "must start with redis://, rediss://, redis+sentinel://, rediss+sentinel:// or unix://";
     }
     text.remove_prefix(2);
 
@@ -133,5 +137,14 @@ class UrlParser {
 
   Url url_;
 };
+
+/// Throws `std::invalid_argument` if `typed` is malformed, or if only one of the two asks for TLS.
+inline Url urlOf(std::string_view typed, TlsSessionFactory tls) {
+  Url url = UrlParser::parse(typed).value();
+  if (url.asksForTls && !tls) fail("the Redis URL asks for TLS; pass a redis::Tls too, from <ratekit/redis/tls.hpp>");
+  if (!url.asksForTls && tls) fail("with a redis::Tls, the Redis URL must start with rediss:// or rediss+sentinel://");
+  url.tls = std::move(tls);
+  return url;
+}
 
 }  // namespace ratekit::redis::detail
