@@ -56,8 +56,8 @@ class Transport {
   /// As `execute`, but gives the reply to `done`: exactly once, by `deadline`, on any thread or inside this call, and
   /// with no lock held. `done` may call this again, and must not throw. `key` and `command` last only for this call.
   /// It blocks unless it is overridden.
-  // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps `done`
   virtual void executeAsync(std::string_view key, std::span<const std::string_view> command, Deadline deadline,
+                            // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it
                             std::function<void(Reply)> done) {
     done(execute(key, command, deadline));
   }

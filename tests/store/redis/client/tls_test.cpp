@@ -186,7 +186,7 @@ TEST_CASE("a TLS server that goes away raises no SIGPIPE, and is dialled again",
   SECTION("between calls") { REQUIRE(server({"CLIENT", "KILL", "TYPE", "normal"}).integer == 1); }
   SECTION("in the middle of a command") {
     server.freeze();
-    auto reply = askAsync(client, "", {"ECHO", std::string(16'000'000, 'x')});
+    auto reply = askAsync(client, "", {"ECHO", std::string(8'000'000, 'x')});
     REQUIRE(reply.wait_for(50ms) == std::future_status::timeout);
     server.kill();
     CHECK(reply.get().type == redis::Reply::Type::Failure);
