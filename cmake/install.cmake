@@ -24,6 +24,7 @@ function(ratekit_install_pc name requires)
 endfunction()
 ratekit_install_pc(ratekit "")
 ratekit_install_pc(ratekit-redis hiredis)
+ratekit_install_pc(ratekit-redis_tls "hiredis, openssl >= 3")
 ratekit_install_pc(ratekit-httplib cpp-httplib)
 
 install(CODE "execute_process(COMMAND [[${CMAKE_COMMAND}]] [[-Doutput=${generated}/ratekit.hpp]]

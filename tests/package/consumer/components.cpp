@@ -5,6 +5,7 @@
 #include <ratekit/http/beast.hpp>
 #include <ratekit/http/httplib.hpp>
 #include <ratekit/redis.hpp>
+#include <ratekit/redis/tls.hpp>
 
 using namespace ratekit;
 
@@ -12,6 +13,7 @@ static_assert(std::is_aggregate_v<redis::Options>);
 static_assert(!std::is_default_constructible_v<redis::Options>);
 
 int main() {
+  const redis::Client neverDialled{"rediss://localhost", redis::Tls{}};
   redis::Client nobody{"unix://no-such-socket"};
   const redis::Limiter closed{nobody, Policy::parse("5/s"), {.onFailure = redis::OnFailure::Closed}};
   httplib::Response response;
