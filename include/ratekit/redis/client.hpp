@@ -1,14 +1,19 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 
+#include <ratekit/detail/store/redis/client/async_driver.hpp>
 #include <ratekit/detail/store/redis/client/routed_call.hpp>
 #include <ratekit/redis/transport.hpp>
 
 namespace ratekit::redis {
+
+struct Tls;
 
 /// A connection to one Redis, a cluster, or a primary found through Sentinel. Thread-safe: concurrent calls share one
 /// socket to each server, and its round trips. It connects on first use, and again whenever it must.
@@ -19,15 +24,24 @@ class Client final : public Transport {
   ///   redis://node1:7000,node2:7000               any nodes of a cluster
   ///   redis+sentinel://s1:26379,s2/mymaster/0
   ///   unix:///run/redis.sock?db=0
-  explicit Client(std::string_view url) : slots_{detail::UrlParser::parse(url).value()} {}
+  explicit Client(std::string_view url) : slots_{detail::urlOf(url, nullptr)} {}
+  /// For rediss:// and rediss+sentinel://, with <ratekit/redis/tls.hpp>. Also throws if a file of `tls` cannot be used.
+  inline Client(std::string_view url, const Tls& tls);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
-  ~Client() override = default;
+  /// Asynchronous calls that are still in flight fail before this returns.
+  ~Client() override { async_.stop(); }
 
   Reply execute(std::string_view key, std::span<const std::string_view> command, Deadline deadline) override {
     detail::RoutedCall call{slots_, key, command, deadline};
     while (const auto hop = call.next()) call.onExchange(hop->node->send(hop->bytes, hop->deadline, hop->commands));
     return call.takeReply();
+  }
+
+  /// Never blocks. `done` runs on a thread that the first such call starts, and holds up other callbacks while it runs.
+  void executeAsync(std::string_view key, std::span<const std::string_view> command, Deadline deadline,
+                    std::function<void(Reply)> done) override {
+    async_.execute(slots_, key, command, deadline, std::move(done));
   }
 
   [[nodiscard]] bool failsFast() const noexcept override { return true; }
@@ -39,6 +53,7 @@ class Client final : public Transport {
 
  private:
   detail::SlotMap slots_;
+  detail::AsyncDriver async_;
 };
 
 }  // namespace ratekit::redis
