@@ -11,6 +11,7 @@ else()
   add_library(${catch_main} STATIC support/catch2_main.cpp)
   target_link_libraries(${catch_main} PUBLIC Catch2::Catch2)
   target_compile_features(${catch_main} PUBLIC cxx_std_20)
+  target_compile_options(${catch_main} PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-O0>)
 endif()
 
 if(NOT MSVC)

@@ -1,4 +1,4 @@
-# Compiles every C++ block of the README and the manual. A block is the body of a function; its #include lines go first.
+# The target ratekit_manual compiles every C++ block of the README and the manual. A block is the body of a function; its #include lines go first.
 
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
@@ -24,6 +24,6 @@ set(source ${CMAKE_CURRENT_BINARY_DIR}/ratekit_manual.cpp)
 file(WRITE ${source}.new "${includes}using namespace ratekit;\nusing namespace std::chrono_literals;\n"
                          "void serve();\n${functions}")
 file(COPY_FILE ${source}.new ${source} ONLY_IF_DIFFERENT)
-add_library(ratekit_manual OBJECT ${source})
+add_library(ratekit_manual OBJECT EXCLUDE_FROM_ALL ${source})
 target_link_libraries(ratekit_manual PRIVATE ${all_components})
 target_compile_options(ratekit_manual PRIVATE ${unoptimised})

@@ -31,7 +31,7 @@ struct Verdict {
 /// A decision on a request, for logs and metrics.
 struct Event {
   const Request& request;
-  std::string_view rule;  ///< the one that refused, or that has the least left
+  std::string_view rule;  ///< the one with the longest wait, or that allows the fewest more like this request
   std::string_view key;
   Decision decision;
 };

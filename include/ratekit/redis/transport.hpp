@@ -50,7 +50,7 @@ struct Reply {
   }
 };
 
-/// How commands reach Redis. `Client` is one; write your own to bring another client library, for TLS for instance.
+/// How commands reach Redis. `Client` is one; write your own to bring another client library.
 class Transport {
  public:
   virtual ~Transport() = default;

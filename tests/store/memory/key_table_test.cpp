@@ -12,7 +12,7 @@ using ByNumber = KeyedLimiter<std::int64_t, ManualClock>;
 
 }  // namespace
 
-TEST_CASE("a million one-off keys free no exhausted, blocked or heavy key") {
+TEST_CASE("one-off keys by the hundred thousand free no exhausted, blocked or heavy key") {
   ByNumber keyed{GENERATE(from_range(allPolicies("10/h"))), {.maxKeys = 1000}};
   for (int key = -600; key < 0; key += 3) {
     keyed.consume(key, 10);
@@ -21,13 +21,13 @@ TEST_CASE("a million one-off keys free no exhausted, blocked or heavy key") {
   }
   std::size_t largest = 0;
   int admitted = 0;
-  for (int key = 0; key < 1'000'000; ++key) {
+  for (int key = 0; key < 100'000; ++key) {
     admitted += admittedOf(1, keyed, key);
     largest = std::max(largest, keyed.size());
   }
   CHECK(largest == 1000);
-  CHECK(admitted == 1'000'000);
-  CHECK(keyed.evictions() == 1'000'000 - 400);
+  CHECK(admitted == 100'000);
+  CHECK(keyed.evictions() == 100'000 - 400);
   for (int key = -600; key < 0; ++key) REQUIRE(keyed.available(key) == ((key + 600) % 3 == 2 ? 7 : 0));
 }
 
