@@ -2,12 +2,12 @@
 
 cmake_minimum_required(VERSION 3.21)
 set(layers
-    "detail/vocabulary/|parsed|rate[.]|decision|limiter|threading|bucket_options|keyed/"
+    "detail/vocabulary/|parsed|rate[.]|decision|limiter|threading|bucket_options|keyed/|calendar[.]"
     "detail/algorithm/|detail/clock/|clock/|reservation|policy[.]"
     "detail/store/|redis/(options|transport)"
     "detail/wait/"
-    "detail/front/basic_(limiter|bucket|window)|detail/front/limiter_access|token_bucket|leaky_bucket|fixed_window|sliding_|policy_limiter"
-    "detail/front/[a-z_]*[.]|keyed_limiter|need|decide_all|ratekit[.]"
+    "detail/front/basic_(limiter|bucket|window)|detail/front/limiter_access|token_bucket|leaky_bucket|fixed_window|sliding_|calendar_window|policy_limiter"
+    "detail/front/[a-z_]*[.]|keyed_limiter|need|ticket|decide_all|ratekit[.]"
     "redis|asio"
     "detail/front/http/|http/")
 

@@ -26,7 +26,9 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
   explicit KeyedLimiter(const Policy& policy) : KeyedLimiter{policy, Clock(), KeyedOptions{}} {}
   KeyedLimiter(const Policy& policy, KeyedOptions options) : KeyedLimiter{policy, Clock(), options} {}
   KeyedLimiter(const Policy& policy, Clock clock, KeyedOptions options) requires ClockLike<Clock>
-      : store_{std::make_shared<Store>(detail::PolicyAccess::settings(policy), std::move(clock), options)} {}
+      : store_{std::make_shared<Store>(detail::PolicyAccess::settings(policy), std::move(clock), options)} {
+    store_->validate(policy);
+  }
 
   // A template, so that braces after the policy always mean options.
   template <std::convertible_to<Clock> Source>
@@ -38,7 +40,10 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
 
   /// This limiter under another policy, cheap enough for every call: `perUser.with(plan).decide(customer)`. The policy
   /// judges that call in place of the key's own, and never erases usage. The result refers to this limiter.
-  [[nodiscard]] detail::KeyedWithPolicy<Key, Clock> with(const Policy& policy) noexcept { return {store_, policy}; }
+  [[nodiscard]] detail::KeyedWithPolicy<Key, Clock> with(const Policy& policy) {
+    store_->validate(policy);
+    return {store_, policy};
+  }
 
   [[nodiscard]] std::int64_t capacity(View key) const { return policy(key).capacity(); }
 
@@ -49,7 +54,7 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
   /// Gives one key its own policy, which is never forgotten or evicted. What is used stays used.
   void setPolicy(View key, const Policy& policy) {
     if (!detail::isValidKey<Key>(key)) detail::fail("setPolicy was given a key of over 1024 bytes");
-    changePolicy(key, detail::PolicyAccess::settings(policy));
+    changePolicy(key, detail::settingsFor(policy, clock()));
   }
 
   void clearPolicy(View key) {
@@ -59,7 +64,7 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
   /// Changes the policy of all keys that have none of their own. It visits every key held.
   void reconfigure(const Policy& policy) {
     std::vector<std::weak_ptr<detail::Line>> lines;
-    store_->reconfigure(detail::PolicyAccess::settings(policy), lines);
+    store_->reconfigure(detail::settingsFor(policy, clock()), lines);
     for (const auto& weak : lines) {
       if (const auto line = weak.lock()) detail::Waiter::wake(*line, store_->clockOf({}), detail::Change::Restarted);
     }

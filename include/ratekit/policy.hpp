@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include <ratekit/bucket_options.hpp>
+#include <ratekit/clock/clock.hpp>
 #include <ratekit/detail/algorithm/any_algorithm.hpp>
 #include <ratekit/detail/algorithm/policy_text.hpp>
 #include <ratekit/parsed.hpp>
@@ -20,7 +21,8 @@ struct PolicyAccess;
 /// An algorithm and its settings as a value, for memory, Redis and HTTP alike.
 class Policy {
  public:
-  /// TokenBucket, LeakyBucket, FixedWindow, SlidingLog, SlidingCounter or Unlimited. Later releases may add values.
+  /// TokenBucket, LeakyBucket, FixedWindow, SlidingLog, SlidingCounter, Unlimited or Calendar. Later releases may add
+  /// values.
   using Algorithm = detail::AlgorithmKind;
 
   static constexpr Policy tokenBucket(detail::CountArg capacity, detail::RateArg rate = Rate{}) {
@@ -40,6 +42,10 @@ class Policy {
     return {Algorithm::SlidingCounter, detail::Window::settings(limit, window)};
   }
 
+  static constexpr Policy calendar(detail::CountArg limit, Calendar periods) {
+    return {Algorithm::Calendar, detail::CalendarWindows::numbersOf(detail::CalendarWindows::settings(limit, periods))};
+  }
+
   /// Admits every n >= 0 and records nothing, not even a block. Its limit is `INT64_MAX`.
   static constexpr Policy unlimited() noexcept { return {Algorithm::Unlimited, detail::UnlimitedAlgorithm::numbers}; }
 
@@ -55,6 +61,7 @@ class Policy {
   [[nodiscard]] std::string toString() const {
     std::string text{detail::nameOf(algorithm())};
     if (algorithm() == Algorithm::Unlimited) return text;
+    if (algorithm() == Algorithm::Calendar) return text.append(" ").append(detail::calendarToString(settings_.numbers));
     text.append(" ").append(rate().toString());
     if (capacity() != rate().count()) text.append(" capacity=").append(std::to_string(capacity()));
     if (delayAfter() > 0) text.append(" delay-after=").append(std::to_string(delayAfter()));
@@ -64,7 +71,8 @@ class Policy {
   [[nodiscard]] constexpr Algorithm algorithm() const noexcept { return settings_.kind; }
   /// A bucket's capacity, or a window's limit.
   [[nodiscard]] constexpr std::int64_t capacity() const noexcept { return settings_.numbers.capacity; }
-  /// A bucket's rate, or a window's limit per its length. The zero rate for `unlimited`.
+  /// A bucket's rate, or a window's limit per its length, which for a calendar is the average. The zero rate for
+  /// `unlimited`.
   [[nodiscard]] constexpr Rate rate() const {
     return {settings_.numbers.count, std::chrono::nanoseconds{settings_.numbers.period}};
   }
@@ -76,7 +84,7 @@ class Policy {
   /// Policies are equal if they decide alike: 60/min equals 1/s in a bucket, but not in a window.
   friend constexpr bool operator==(const Policy& a, const Policy& b) {
     return a.algorithm() == b.algorithm() && a.capacity() == b.capacity() && a.delayAfter() == b.delayAfter() &&
-           (a.settings_.isBucket() ? a.rate() == b.rate() : a.rate().period() == b.rate().period());
+           (a.settings_.isBucket() ? a.rate() == b.rate() : a.settings_.sharesUsageWith(b.settings_));
   }
 
   template <class Traits>
@@ -88,6 +96,8 @@ class Policy {
   friend detail::PolicyAccess;
 
   constexpr Policy(Algorithm algorithm, detail::PolicyNumbers numbers) noexcept : settings_{algorithm, numbers} {}
+  constexpr Policy(Algorithm algorithm, detail::BucketAlgorithm::Settings bucket) noexcept
+      : Policy{algorithm, detail::BucketAlgorithm::numbersOf(bucket)} {}
   constexpr Policy(Algorithm algorithm, detail::Window::Settings window) noexcept
       : Policy{algorithm, detail::PolicyNumbers{window.limit, window.limit, window.window}} {}
 
@@ -101,6 +111,13 @@ struct PolicyAccess {
     return {settings.kind, settings.numbers};
   }
 };
+
+/// The policy's settings, if they can go by `clock`.
+template <class Clock>
+const AnySettings& settingsFor(const Policy& policy, const Clock& clock) {
+  if (policy.algorithm() == AlgorithmKind::Calendar) requireEpoch1970(clock);
+  return PolicyAccess::settings(policy);
+}
 }  // namespace detail
 
 }  // namespace ratekit

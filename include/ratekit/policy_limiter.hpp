@@ -14,13 +14,15 @@ class PolicyLimiter : public detail::BasicLimiter<detail::AnyAlgorithm, Clock, T
  public:
   explicit PolicyLimiter(const Policy& policy) : PolicyLimiter{policy, Clock()} {}
   PolicyLimiter(const Policy& policy, Clock clock)
-      : PolicyLimiter::BasicLimiter{detail::PolicyAccess::settings(policy), std::move(clock)} {}
+      : PolicyLimiter::BasicLimiter{detail::PolicyAccess::settings(policy), std::move(clock)} {
+    detail::settingsFor(policy, this->clock());
+  }
 
   [[nodiscard]] Policy policy() const { return detail::PolicyAccess::policy(this->settings()); }
 
   /// Changes the policy, even to another algorithm, while in use. What is used stays used.
   void reconfigure(const Policy& policy) {
-    this->changeSettings([&](const auto& /*old*/) { return detail::PolicyAccess::settings(policy); });
+    this->changeSettings([&next = detail::settingsFor(policy, this->clock())](const auto& /*old*/) { return next; });
   }
 };
 

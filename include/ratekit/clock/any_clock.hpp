@@ -34,8 +34,13 @@ class AnyClock {
   /// Counts from the epoch of the clock it holds.
   [[nodiscard]] time_point now() const { return time_point{duration{source_->now()}}; }
 
+  /// For the library's own use.
+  [[nodiscard]] bool countsFrom1970(detail::ClockQuestion /*tag*/) const noexcept { return source_->countsFrom1970; }
+
  private:
   struct Source {
+    bool countsFrom1970 = false;
+
     virtual ~Source() = default;
     [[nodiscard]] virtual detail::Time now() const = 0;
 #ifndef RATEKIT_NO_THREADS
@@ -46,7 +51,7 @@ class AnyClock {
 
   template <class Clock>
   struct Holder final : Source {
-    explicit Holder(Clock held) : clock{std::move(held)} {}
+    explicit Holder(Clock held) : clock{std::move(held)} { countsFrom1970 = detail::countsFrom1970(clock.get()); }
     [[nodiscard]] detail::Time now() const override { return clock.now(); }
 #ifndef RATEKIT_NO_THREADS
     void sleep(detail::Alarm alarm, detail::ThreadSignal& signal) const override {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <ratekit/detail/vocabulary/config.hpp>
+#include <ratekit/detail/vocabulary/fail.hpp>
 #include <ratekit/detail/vocabulary/units.hpp>
 
 namespace ratekit {
@@ -33,9 +34,29 @@ concept ClockLike = std::move_constructible<C> && detail::TimePoint<detail::Time
 
 namespace detail {
 
+struct ClockQuestion {};
+
 template <TimePoint T>
 constexpr Time toTime(T time) noexcept {
   return toNanos(time.time_since_epoch());
+}
+
+/// A steady clock of `std::chrono`'s kind counts from some moment such as the start of the machine.
+template <class C>
+constexpr bool countsFrom1970([[maybe_unused]] const C& clock) noexcept {
+  if constexpr (requires { clock.countsFrom1970(ClockQuestion{}); }) {
+    return clock.countsFrom1970(ClockQuestion{});
+  } else if constexpr (requires { C::now(), C::is_steady; }) {
+    return !C::is_steady;
+  } else {
+    return true;
+  }
+}
+
+constexpr void requireEpoch1970(const auto& clock) {
+  if (!countsFrom1970(clock)) {
+    fail("a calendar needs a clock that counts from 1970, which steady_clock does not; use std::chrono::system_clock");
+  }
 }
 
 /// A limiter's clock. A user's `now()` need not be const.

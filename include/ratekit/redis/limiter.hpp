@@ -54,8 +54,9 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
  private:
   friend detail::LimiterAccess;
 
-  Limiter(std::shared_ptr<detail::StoreStack> stack, const Policy& policy)
-      : stack_{std::move(stack)}, policy_{detail::checkedForRedis(policy)} {}
+  Limiter(std::shared_ptr<detail::StoreStack> stack, const Policy& policy) : stack_{std::move(stack)}, policy_{policy} {
+    stack_->redis.validate(policy);
+  }
 
   [[nodiscard]] detail::Operation operation(std::string_view key) const noexcept {
     return {&stack_->outermost(), detail::KeyRef::of(key), &policy_};

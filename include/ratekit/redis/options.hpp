@@ -46,6 +46,13 @@ struct Options {
   std::function<void(const std::string& cause)> onError{};
   /// Repeat a refusal without asking Redis, until its `retryAfter`. A refund or reset by another process goes unseen.
   bool rememberRefusals = false;
+  /// In a cluster, put all limits of one key in one slot, so that they are decided in one call. The keys have another
+  /// format, so a limiter that turns this on starts at rest, and shares nothing with one that has it off.
+  bool colocate = false;
+  /// Take up to this many at once, and hand them out in this process. 0 for none.
+  ratekit::detail::CountArg prepay = 0;
+  /// How long such a batch may be used.
+  ratekit::detail::DurationArg prepayFor = std::chrono::seconds{1};
 };
 
 }  // namespace ratekit::redis

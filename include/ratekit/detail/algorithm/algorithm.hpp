@@ -15,6 +15,7 @@ struct PolicyNumbers {
   Count count;  // for each period; a window's limit is both this and `capacity`
   Nanos period;
   Count delayAfter = noQueue;  // for all but a leaky bucket
+  std::int64_t anchor = 0;     // a calendar's
 
   friend constexpr bool operator==(const PolicyNumbers&, const PolicyNumbers&) = default;
 };

@@ -25,7 +25,7 @@ struct AnyAlgorithm {
 
     /// Policies that differ only in counts judge the same usage. Any other is another limit.
     [[nodiscard]] constexpr bool sharesUsageWith(const Settings& other) const noexcept {
-      return kind == other.kind && numbers.period == other.numbers.period;
+      return kind == other.kind && numbers.period == other.numbers.period && numbers.anchor == other.numbers.anchor;
     }
   };
 
@@ -96,7 +96,9 @@ struct AnyAlgorithm {
   }
 
   static Nanos delay(const Settings& settings, const State& state, Time now) noexcept {
-    return settings.isBucket() ? BucketAlgorithm::delay(settings.numbers, {state.time, state.numbers()}, now) : 0;
+    return settings.isBucket() ? BucketAlgorithm::delay(BucketAlgorithm::settingsOf(settings.numbers),
+                                                        {state.time, state.numbers()}, now)
+                               : 0;
   }
 
   static Wide mark(const Settings& settings, const State& state) noexcept {

@@ -11,7 +11,13 @@ namespace ratekit::detail {
 /// The level is counted in 1/period of a token. A nanosecond then drains exactly `count`, so nothing is ever rounded.
 struct BucketAlgorithm {
   static constexpr Count noQueue = PolicyNumbers::noQueue;
-  using Settings = PolicyNumbers;
+
+  struct Settings {
+    Count capacity;
+    Count count;
+    Nanos period;
+    Count delayAfter;  // `noQueue` for a token bucket
+  };
 
   struct State {
     Time time = 0;
@@ -28,7 +34,12 @@ struct BucketAlgorithm {
     return settings;
   }
 
-  static constexpr const Settings& settingsOf(const PolicyNumbers& numbers) noexcept { return numbers; }
+  static constexpr Settings settingsOf(const PolicyNumbers& numbers) noexcept {
+    return {numbers.capacity, numbers.count, numbers.period, numbers.delayAfter};
+  }
+  static constexpr PolicyNumbers numbersOf(const Settings& settings) noexcept {
+    return {settings.capacity, settings.count, settings.period, settings.delayAfter};
+  }
   static constexpr Wide pack(const State& state) noexcept { return state.level; }
   static constexpr State unpack(Time time, Wide packed) noexcept { return {time, packed}; }
 

@@ -5,7 +5,12 @@
 namespace ratekit::detail {
 
 /// One count, which drops to 0 whenever a window ends.
-struct FixedWindowAlgorithm : Window {
+template <class Windows>
+struct CountPerWindow : Windows {
+  using Settings = typename Windows::Settings;
+  using Windows::left;
+  using Windows::windowsBetween;
+
   struct State {
     Time time = 0;
     Count count = 0;
@@ -30,7 +35,7 @@ struct FixedWindowAlgorithm : Window {
     return left(settings, state.time, now);
   }
 
-  static constexpr Nanos recovery(const Settings& settings, Count /*n*/) noexcept { return settings.window; }
+  static constexpr Nanos recovery(const Settings& settings, Count /*n*/) noexcept { return Windows::longest(settings); }
 
   static constexpr void take(const Settings& settings, State& state, Time now, Count n) noexcept {
     state = {now, used(settings, state, now) + n};
@@ -45,5 +50,7 @@ struct FixedWindowAlgorithm : Window {
     take(from, state, now, 0);
   }
 };
+
+using FixedWindowAlgorithm = CountPerWindow<Window>;
 
 }  // namespace ratekit::detail

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include <ratekit/detail/algorithm/any_algorithm.hpp>
+#include <ratekit/detail/algorithm/calendar_text.hpp>
 #include <ratekit/detail/vocabulary/rate_text.hpp>
 
 namespace ratekit::detail {
@@ -21,15 +22,15 @@ inline bool isSameName(std::string_view typed, std::string_view name) {
 
 inline Parsed<AlgorithmKind> parseAlgorithm(std::string_view name) {
   if (name.empty()) return AlgorithmKind::TokenBucket;
-  std::string known;
+  std::string others;
   for (std::size_t i = 0; i < algorithmCount; ++i) {
     const auto kind = static_cast<AlgorithmKind>(i);
     if (isSameName(name, nameOf(kind))) return kind;
-    if (kind != AlgorithmKind::LeakyBucket && kind != AlgorithmKind::Unlimited) {
-      known.append(known.empty() ? "" : ", ").append(nameOf(kind));
-    }
+    if (kind >= AlgorithmKind::Unlimited) others.append(others.empty() ? "" : ", ").append(nameOf(kind));
   }
-  return parseError("unknown algorithm ", quote(name), "; expected ", known, " or leaky-bucket");
+  return parseError("unknown algorithm ", quote(name),
+                    "; expected token-bucket, fixed-window, sliding-log, sliding-counter or leaky-bucket (or ", others,
+                    ")");
 }
 
 /// Removes and returns what precedes the next "name=", less the comma that some put between the two.
@@ -49,6 +50,7 @@ inline std::string_view takeUntilOption(std::string_view& text) noexcept {
 struct PolicyOptions {
   std::optional<Count> capacity;
   std::optional<Count> delayAfter;
+  std::optional<std::string_view> anchor;
 };
 
 inline Parsed<PolicyOptions> parseOptions(AlgorithmKind kind, std::string_view text) {
@@ -58,10 +60,17 @@ inline Parsed<PolicyOptions> parseOptions(AlgorithmKind kind, std::string_view t
   while (!text.empty()) {
     const std::string_view name = trim(takeUntil(text, '='));
     const std::string_view value = takeUntilOption(text);
+    if (kind == AlgorithmKind::Calendar && isSameName(name, "anchor")) {
+      if (std::exchange(options.anchor, value)) return parseError("the option ", quote(name), " is given twice");
+      continue;
+    }
     const bool isCapacity = bucket && isSameName(name, "capacity");
     if (!isCapacity && !(leaky && isSameName(name, "delay-after"))) {
       return parseError("unknown option ", quote(name), " for ", nameOf(kind), "; expected ",
-                        bucket ? "capacity" : "none", leaky ? " or delay-after" : "");
+                        bucket                            ? "capacity"
+                        : kind == AlgorithmKind::Calendar ? "anchor"
+                                                          : "none",
+                        leaky ? " or delay-after" : "");
     }
     std::optional<Count>& option = isCapacity ? options.capacity : options.delayAfter;
     if (option) return parseError("the option ", quote(name), " is given twice");
@@ -97,9 +106,14 @@ inline Parsed<AnyAlgorithm::Settings> parsePolicy(std::string_view typed) {
     return parseError("the policy ", quote(text),
                       " has no rate before its options; write it like token-bucket 5/s capacity=10");
   }
-  const auto rate = parseRate(rateText);
-  if (!rate) return ParseError{rate.error()};
   const auto options = parseOptions(kind.value(), optionsText);
+  if (options && kind.value() == AlgorithmKind::Calendar) {
+    const auto numbers = parseCalendar(rateText, options.value().anchor);
+    if (!numbers) return ParseError{numbers.error()};
+    return Settings{kind.value(), numbers.value()};
+  }
+  const auto rate = parseRate(rateText);
+  if (!rate && kind.value() != AlgorithmKind::Calendar) return ParseError{rate.error()};
   if (!options) return ParseError{options.error()};
 
   const Fraction written = rate.value().written;

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include <ratekit/detail/algorithm/bucket.hpp>
+#include <ratekit/detail/algorithm/calendar.hpp>
 #include <ratekit/detail/algorithm/fixed_window.hpp>
 #include <ratekit/detail/algorithm/sliding_counter.hpp>
 #include <ratekit/detail/algorithm/sliding_log.hpp>
@@ -22,6 +23,7 @@ enum class AlgorithmKind : std::uint8_t {
   SlidingLog,
   SlidingCounter,
   Unlimited,
+  Calendar,
 };
 
 template <Algorithm A>
@@ -38,6 +40,7 @@ inline constexpr std::tuple algorithms{
     AlgorithmRow<SlidingLogAlgorithm>{"sliding-log"},
     AlgorithmRow<SlidingCounterAlgorithm>{"sliding-counter", true},
     AlgorithmRow<UnlimitedAlgorithm>{"unlimited"},
+    AlgorithmRow<CalendarAlgorithm>{"calendar", true},
 };
 
 inline constexpr std::size_t algorithmCount = std::tuple_size_v<decltype(algorithms)>;

@@ -20,6 +20,7 @@ struct Window : WholeCounts {
     return {numbers.capacity, numbers.period};
   }
 
+  static constexpr Nanos longest(const Settings& settings) noexcept { return settings.window; }
   static constexpr Count limit(const Settings& settings) noexcept { return settings.limit; }
 
   /// What remains, from 1 ns to all, of the window [kw, (k+1)w) that holds `time`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ratekit/detail/store/store.hpp>
+#include <ratekit/detail/vocabulary/on_exit.hpp>
 
 namespace ratekit::detail {
 
@@ -8,7 +9,8 @@ namespace ratekit::detail {
 class Fallback final : public StoreWrapper {
  public:
   /// Lets a store in memory stand in, or without one admits everything.
-  Fallback(Store& inner, Store* standIn) noexcept : StoreWrapper{inner}, standIn_{standIn} {}
+  Fallback(Store& inner, Store* standIn, bool hasOtherClock) noexcept
+      : StoreWrapper{inner}, standIn_{standIn}, hasOtherClock_{hasOtherClock} {}
 
   void answerEarly(Operation& operation) override {
     if (operation.usesBooking() && operation.isBookedInFallback) return applyToStandIn(operation);
@@ -48,13 +50,29 @@ class Fallback final : public StoreWrapper {
     copy.store = standIn_;
     copy.location = {};
     copy.result.isApplied = false;
-    standIn_->apply({&copy, 1});
+    const Nanos ahead = hasOtherClock_ ? standIn_->clockOf(copy).now() - clockOf(copy).now() : 0;
+    {
+      shiftTimes(copy, ahead);
+      const OnExit shiftBack{[&] { shiftTimes(copy, -ahead); }};
+      standIn_->apply({&copy, 1});
+    }
     operation.booking = copy.booking;
     if (operation.isRequest()) operation.result = copy.result;
     operation.result.isApplied = true;
   }
 
+  static void shiftTimes(Operation& operation, Nanos by) noexcept {
+    const auto shift = [by](Time& time) {
+      time = by >= 0 || time == forever ? after(time, most(by, 0)) : before(time, -by);
+    };
+    shift(operation.takenAt);
+    if (WaitTerms* terms = operation.terms) {
+      for (Time* time : {&terms->now, &terms->asOf, &terms->deadline, &terms->dueAt, &terms->release}) shift(*time);
+    }
+  }
+
   Store* standIn_;
+  bool hasOtherClock_;
 };
 
 }  // namespace ratekit::detail

@@ -17,6 +17,9 @@ class Store {
   /// twice. If it cannot be applied as one, it is left pending.
   virtual void apply(std::span<Operation> operations) = 0;
 
+  /// Throws if a policy cannot come with a call to this store.
+  virtual void validate(const Policy& /*policy*/) {}
+
   /// Sets the operation's location.
   virtual void locate(Operation& operation) = 0;
   /// For two operations of one location.
@@ -47,6 +50,7 @@ class Store {
 class StoreWrapper : public Store {
  public:
   void apply(std::span<Operation> operations) final { inner_.apply(operations); }
+  void validate(const Policy& policy) final { inner_.validate(policy); }
   void locate(Operation& operation) final { inner_.locate(operation); }
   bool isSameLimit(const Operation& a, const Operation& b) final { return inner_.isSameLimit(a, b); }
   ClockRef clockOf(const Operation& operation) final { return inner_.clockOf(operation); }

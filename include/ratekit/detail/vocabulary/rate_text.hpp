@@ -108,7 +108,9 @@ inline Parsed<Nanos> parsePeriod(std::string_view text) {
   unit = trim(unit);
   if (unit == "M") return parseError("the unit \"M\" is ambiguous: minute or month; write min, or 30d");
   if (isOneOf(unit, "mo month months y yr year years")) {
-    return parseError("the unit ", quote(unit), " is ambiguous, as its length varies; write days, as in 30d");
+    return parseError(
+        "the unit ", quote(unit),
+        " is ambiguous, as its length varies; write days, as in 30d, or the policy \"calendar 100/month\"");
   }
   const std::int64_t size = unitSize(timeUnits, unit);
   if (size == 0) {

@@ -83,6 +83,8 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
     }
   }
 
+  void validate(const Policy& policy) override { settingsFor(policy, clock.get()); }
+
   void locate(Operation& operation) override {
     const KeyView<K> key = fromKeyRef<K>(operation.key);
     const bool isValid = isValidKey<K>(key);

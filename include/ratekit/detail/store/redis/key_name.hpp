@@ -10,22 +10,18 @@ namespace ratekit::redis::detail {
 
 using namespace ratekit::detail;
 
-inline const Policy& checkedForRedis(const Policy& policy) {
-  const Nanos period = policy.rate().period().count();
-  if (period % 1000 != 0 && policy.algorithm() != AlgorithmKind::Unlimited) {
-    fail("the period is ", period, " ns; Redis keeps time in whole microseconds");
-  }
-  return policy;
-}
-
-/// "ratekit:1:NAME:ALGORITHM:PERIOD:KEY". Braces are escaped, so no caller can pick a cluster slot.
-inline std::string keyName(std::string_view name, const Policy& policy, std::string_view key) {
+/// "ratekit:1:NAME:ALGORITHM:PERIOD:KEY". Braces are escaped, so no caller can pick a cluster slot. With `colocate` it
+/// is "ratekit:2:NAME:ALGORITHM:PERIOD:{:KEY}", whose slot depends on the key alone. The colon keeps the tag from being
+/// empty.
+inline std::string keyName(std::string_view name, const Policy& policy, std::string_view key, bool colocate = false) {
+  const PolicyNumbers& numbers = PolicyAccess::settings(policy).numbers;
   std::string text;
-  text.reserve(48 + name.size() + key.size());
-  appendPercentEncoded(text.append("ratekit:1:"), name, "{}:");
-  text.append(":").append(nameOf(policy.algorithm())).append(":");
-  text.append(std::to_string(policy.rate().period().count() / 1000)).append(":");
-  appendPercentEncoded(text, key, "{}");
+  text.reserve(56 + name.size() + key.size());
+  appendPercentEncoded(text.append(colocate ? "ratekit:2:" : "ratekit:1:"), name, "{}:");
+  text.append(":").append(nameOf(policy.algorithm())).append(":").append(std::to_string(numbers.period / 1000));
+  if (policy.algorithm() == AlgorithmKind::Calendar) text.append("@").append(std::to_string(numbers.anchor));
+  appendPercentEncoded(text.append(colocate ? ":{:" : ":"), key, "{}");
+  if (colocate) text += '}';
   return text;
 }
 

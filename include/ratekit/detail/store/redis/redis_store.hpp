@@ -67,6 +67,14 @@ class RedisStore final : public Store {
     operation.result.isApplied = true;
   }
 
+  void validate(const Policy& policy) override {
+    const Nanos period = policy.rate().period().count();
+    if (period % 1000 != 0 && policy.algorithm() != AlgorithmKind::Unlimited) {
+      fail("the period is ", period, " ns; Redis keeps time in whole microseconds");
+    }
+    if (isClockSupplied) settingsFor(policy, clock.get());
+  }
+
   void locate(Operation& operation) override {
     const std::string key = nameOf(operation);
     operation.location = {&transport_, transport_.partitionOf(key).value_or(Location::alone),
@@ -99,7 +107,7 @@ class RedisStore final : public Store {
   }
 
   [[nodiscard]] std::string nameOf(const Operation& operation) const {
-    return keyName(options.name, *operation.policy, operation.key.text().substr(0, maxKeyBytes + 1));
+    return keyName(options.name, *operation.policy, operation.key.text().substr(0, maxKeyBytes + 1), options.colocate);
   }
 
   static std::vector<ScriptCall::Entry> entriesOf(std::span<Operation> operations) {

@@ -7,6 +7,7 @@
 
 #include <ratekit/detail/algorithm/table.hpp>
 #include <ratekit/detail/store/redis/scripts/bucket.hpp>
+#include <ratekit/detail/store/redis/scripts/calendar.hpp>
 #include <ratekit/detail/store/redis/scripts/fixed_window.hpp>
 #include <ratekit/detail/store/redis/scripts/sliding_counter.hpp>
 #include <ratekit/detail/store/redis/scripts/sliding_log.hpp>

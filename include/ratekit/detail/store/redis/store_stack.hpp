@@ -19,10 +19,11 @@ class StoreStack {
       : redis{transport, clock, std::move(options)}, refusals_{redis, redis.options.rememberRefusals} {
     const OnFailure mode = redis.options.onFailure.value;
     if (mode == OnFailure::Local) {
-      local_ = std::make_unique<KeyedStore<std::string, AnyClock>>(PolicyAccess::settings(policy), redis.clock.get(),
-                                                                   KeyedOptions{});
+      // In place of the server's clock, one with the same windows and calendar.
+      local_ = std::make_shared<KeyedStore<std::string, AnyClock>>(
+          PolicyAccess::settings(policy), clock.value_or(std::chrono::system_clock{}), KeyedOptions{});
     }
-    if (mode != OnFailure::Closed) fallback_.emplace(refusals_, local_.get());
+    if (mode != OnFailure::Closed) fallback_.emplace(refusals_, local_.get(), !clock);
     if (redis.options.name == "default") watchForAccidentalSharing(transport, policy);
   }
 
@@ -33,7 +34,8 @@ class StoreStack {
  private:
   /// Two limiters whose authors left out the name would share one count without knowing it.
   void watchForAccidentalSharing(Transport& transport, const Policy& policy) {
-    unnamed_ = std::make_shared<UnnamedLimiter>(UnnamedLimiter{keyName("", policy, ""), policy.toString()});
+    unnamed_ = std::make_shared<UnnamedLimiter>(
+        UnnamedLimiter{keyName("", policy, "", redis.options.colocate), policy.toString()});
     const std::optional<std::string> other = TransportAccess::unnamed(transport).add(unnamed_);
     if (!other) return;
     redis.complain("the limiters of " + *other + " and " + policy.toString() +
@@ -41,7 +43,7 @@ class StoreStack {
   }
 
   RememberedRefusals refusals_;
-  std::unique_ptr<KeyedStore<std::string, AnyClock>> local_;
+  std::shared_ptr<KeyedStore<std::string, AnyClock>> local_;
   std::optional<Fallback> fallback_;
   std::shared_ptr<UnnamedLimiter> unnamed_;
 };

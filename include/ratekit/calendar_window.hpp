@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <utility>
+
+#include <ratekit/calendar.hpp>
+#include <ratekit/detail/algorithm/calendar.hpp>
+#include <ratekit/detail/front/basic_limiter.hpp>
+
+namespace ratekit {
+
+/// Admits `limit` in each day, week, month or year: `CalendarWindow{10'000, Calendar::monthly()}`. Its clock must count
+/// from 1970.
+template <ClockLike Clock = std::chrono::system_clock, detail::Threading Threading = detail::DefaultThreading>
+class CalendarWindow : public detail::BasicLimiter<detail::CalendarAlgorithm, Clock, Threading> {
+  using Algorithm = detail::CalendarAlgorithm;
+
+ public:
+  CalendarWindow(detail::CountArg limit, Calendar calendar, Clock clock = Clock())
+      : CalendarWindow::BasicLimiter{Algorithm::settings(limit, calendar), std::move(clock)} {
+    detail::requireEpoch1970(this->clock());
+  }
+
+  /// Changes the settings while in use. What is used stays used.
+  void reconfigure(detail::CountArg limit, Calendar calendar) {
+    this->changeSettings([next = Algorithm::settings(limit, calendar)](Algorithm::Settings /*old*/) { return next; });
+  }
+
+  /// Changes the limit and keeps the calendar.
+  void reconfigure(detail::CountArg limit) {
+    this->changeSettings([count = detail::checkedCount("limit", limit)](Algorithm::Settings settings) {
+      settings.limit = count;
+      return settings;
+    });
+  }
+};
+
+}  // namespace ratekit
