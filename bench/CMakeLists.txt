@@ -30,6 +30,7 @@ endif()
 
 if(TARGET ratekit_redis_server AND TARGET ratekit::asio)
   ratekit_program(ratekit_growth_bench growth_bench.cpp LINK benchmark::benchmark_main ratekit_redis_server ratekit::asio)
+  ratekit_program(ratekit_gateway_bench gateway_bench.cpp LINK benchmark::benchmark_main ratekit_redis_server ratekit::beast)
 endif()
 
 if(UNIX)

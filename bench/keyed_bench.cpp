@@ -144,6 +144,17 @@ void together(benchmark::State& state) {
     benchmark::DoNotOptimize(decideAll(need(site), need(perUser.limiter, "alice")).allowed);
 }
 
+/// `decide` on 10,000 keys, with or without a policy that comes with the call.
+void plans(benchmark::State& state, bool bringsPlan) {
+  Ours<std::uint64_t> table;
+  const Policy plan = Policy::tokenBucket(2 * depth, perDay(2));
+  std::uint64_t call = 0;
+  for ([[maybe_unused]] auto _ : state) {
+    const std::uint64_t key = scramble(++call) % 10'000;
+    benchmark::DoNotOptimize(bringsPlan ? table.limiter.with(plan).decide(key) : table.limiter.decide(key));
+  }
+}
+
 template <class Keys>
 void addLookups(const std::string& name) {
   const std::vector<std::vector<std::int64_t>> sizesAndThreads{{10'000, 1'000'000, 10'000'000}, {1, 2}};
@@ -162,6 +173,8 @@ const bool registered = [] {
   add("keyed/counter100/ratekit", lookup<Ours, Text<100, false>>)->Args({1'000'000, 1})->Iterations(1);
   add("flood", flood)->Arg(1000)->Arg(1'000'000)->Iterations(500'000);
   add("decideAll", together);
+  add("plan/without", plans, false)->Iterations(1'000'000);
+  add("plan/with", plans, true)->Iterations(1'000'000);
   return true;
 }();
 

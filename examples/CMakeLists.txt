@@ -14,6 +14,8 @@ ratekit_example(api_client "4000 tokens at 0 s.*4000 tokens at 21 s.*500 tokens 
 ratekit_example(login_guard "wrong password.900 s to wait.welcome")
 ratekit_example(seam_picture "fixed-window.*20 admitted.*sliding-log.*10 admitted")
 
+add_subdirectory(llm_gateway)
+
 find_package(CLI11 QUIET)
 find_package(nlohmann_json QUIET)
 if(UNIX AND CLI11_FOUND AND nlohmann_json_FOUND)

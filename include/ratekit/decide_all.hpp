@@ -8,7 +8,8 @@
 
 namespace ratekit {
 
-/// Takes from every limit, or from none. A limit named twice pays the sum.
+/// Takes from every limit, or from none: atomically in memory, and in one Redis or one slot of a cluster. A limit named
+/// twice pays the sum.
 ///
 /// Refused, it reports the limit with the longest `retryAfter`; admitted, the one with the smallest share remaining,
 /// and the longest `delay`. `index` is that limit's position.

@@ -16,4 +16,5 @@
 #ifndef RATEKIT_NO_THREADS
 #include <ratekit/decide_all.hpp>
 #include <ratekit/keyed_limiter.hpp>
+#include <ratekit/ticket.hpp>
 #endif

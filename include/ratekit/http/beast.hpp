@@ -14,8 +14,8 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
+#include <ratekit/detail/front/http/admission.hpp>
 #include <ratekit/detail/front/http/beast_request.hpp>
-#include <ratekit/detail/wait/async_wait.hpp>
 #include <ratekit/http/middleware.hpp>
 
 namespace ratekit::http {
@@ -27,30 +27,27 @@ template <class Fields, class Socket>
   return detail::withRequest(header, socket, [&](const Request& request) { return middleware.admit(request); });
 }
 
-/// Like `admit`, but waits out a delay on a timer, and completes with `void(error_code, Verdict)`. If it is cancelled
-/// during the delay, the request's place is given back. A rule in Redis still blocks for its round trip.
+/// Like `admit`, but blocks neither for Redis nor through a delay, and completes with `void(error_code, Verdict)`.
+/// If it is cancelled, what the request took is given back.
 template <class Fields, class Socket, boost::asio::completion_token_for<void(boost::system::error_code, Verdict)> Token>
 auto asyncAdmit(const Middleware& middleware, const boost::beast::http::request_header<Fields>& header, Socket& socket,
                 Token&& token) {
   const auto start = [&middleware, &header, &socket](const boost::asio::any_io_executor& executor, auto handler) {
-    struct Admission {
-      std::shared_ptr<const detail::RuleSet> rules;
-      detail::Charges charges;
-      detail::ClockHolder<std::chrono::steady_clock> clock{{}};
-    };
-    const auto admission = std::make_shared<Admission>();
-    admission->rules = detail::MiddlewareAccess::rules(middleware);
-    Verdict verdict = detail::withRequest(header, socket, [&](const Request& request) {
-      return detail::MiddlewareAccess::take(middleware, request, admission->charges);
+    const auto job = detail::withRequest(header, socket, [&](const Request& request) {
+      return std::make_shared<detail::Admission>(detail::MiddlewareAccess::rules(middleware), request);
     });
-    const detail::Nanos delay = std::exchange(verdict.delay, {}).count();
-    detail::Completion<> completion{executor, std::move(handler),
-                                    [verdict]() mutable { return std::tuple{std::move(verdict)}; }};
-    std::make_shared<detail::AsyncWait>(executor, admission, std::move(completion))
-        ->sitOut(admission->charges.operations(), detail::ClockRef{admission->clock}, delay);
+    detail::Admission::start(executor, job, detail::completionOf(executor, std::move(handler), job));
   };
   return boost::asio::async_initiate<Token, void(boost::system::error_code, Verdict)>(
       detail::Initiation{socket.get_executor(), start}, token);
+}
+
+/// `verdict.settle(rule, cost)`, which completes with `void(error_code, bool isConfirmed)` and cannot be cancelled.
+template <boost::asio::completion_token_for<detail::SettleSignature> Token>
+auto asyncSettle(const boost::asio::any_io_executor& executor, const Verdict& verdict, std::string_view rule,
+                 detail::CountArg cost, Token&& token) {
+  return detail::startSettle(executor, detail::OpenCharges::prepare(verdict.open.get(), rule, cost),
+                             std::forward<Token>(token));
 }
 
 /// Puts the verdict's headers on your response.

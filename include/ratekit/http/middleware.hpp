@@ -61,9 +61,6 @@ struct MiddlewareAccess {
   static const std::shared_ptr<const RuleSet>& rules(const Middleware& middleware) noexcept {
     return middleware.rules_;
   }
-  static Verdict take(const Middleware& middleware, const Request& request, Charges& charges) {
-    return middleware.take(request, charges);
-  }
 };
 }  // namespace detail
 

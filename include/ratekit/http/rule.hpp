@@ -26,6 +26,10 @@ struct Rule {
   /// 1 if left out.
   std::function<std::int64_t(const Request&)> cost{};
   std::function<bool(const Request&)> exempt{};
+  /// The policy for one request, as with a limiter's `with`; or nothing, for the limiter's own.
+  std::function<std::optional<Policy>(const Request&)> plan{};
+  /// `cost` is an estimate, and `Verdict::settle` tells the true one.
+  bool settles = false;
 };
 
 struct Options {

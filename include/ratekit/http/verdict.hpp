@@ -2,11 +2,13 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <ratekit/decision.hpp>
+#include <ratekit/detail/front/http/open_charges.hpp>
 #include <ratekit/http/request.hpp>
 
 namespace ratekit::http {
@@ -19,13 +21,20 @@ struct Header {
 /// What to do with a request.
 struct Verdict {
   bool allowed = true;
-  std::chrono::nanoseconds delay{};  ///< if allowed: serve it after this long
-  std::vector<Header> headers{};     ///< for the response, either way
-  int status = 200;                  ///< if refused: 429, or 503 where the store is down
-  std::string contentType{};         ///< if refused
-  std::string body{};                ///< if refused
+  std::chrono::nanoseconds delay{};             ///< if allowed: serve it after this long
+  std::vector<Header> headers{};                ///< for the response, either way
+  int status = 200;                             ///< if refused: 429, or 503 where the store is down
+  std::string contentType{};                    ///< if refused
+  std::string body{};                           ///< if refused
+  std::shared_ptr<detail::OpenCharges> open{};  ///< for the library's own use
 
   explicit operator bool() const noexcept { return allowed; }
+
+  /// Tells the true cost of the request to a rule that `settles`, once, as `Ticket::settle` does. It does nothing if
+  /// the request was refused or the rule did not apply.
+  bool settle(std::string_view rule, detail::CountArg cost) const {
+    return detail::OpenCharges::prepare(open.get(), rule, cost)->apply();
+  }
 };
 
 /// A decision on a request, for logs and metrics.

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -79,11 +80,13 @@ class Transport {
   friend detail::TransportAccess;
 
   detail::UnnamedLimiters unnamed_;
+  std::shared_ptr<const char> life_ = std::make_shared<char>();
 };
 
 namespace detail {
 struct TransportAccess {
   static UnnamedLimiters& unnamed(Transport& transport) noexcept { return transport.unnamed_; }
+  static std::weak_ptr<const void> life(const Transport& transport) noexcept { return transport.life_; }
 };
 }  // namespace detail
 

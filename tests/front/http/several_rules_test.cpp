@@ -95,3 +95,23 @@ TEST_CASE("a keyed limiter may be moved after a middleware was given it") {
   CHECK(limits.check(someone));
   CHECK(second.available("shared") == 1);
 }
+
+TEST_CASE_METHOD(InAnyStore, "a rule chooses a policy for each request, and its verdict is settled") {
+  http::Rule tokens = rule("tokens", "100/min");
+  tokens.cost = [](const http::Request& /*request*/) { return 60; };
+  tokens.plan = [](const http::Request& request) {
+    return request.path == "/pro" ? std::optional{Policy::parse("1000/min")} : std::nullopt;
+  };
+  tokens.settles = true;
+  const http::Middleware limits{{{.name = "requests", .limiter = Policy::parse("99/min")}, tokens}, {.clock = clock}};
+
+  const http::Verdict first = limits.check(someone);
+  const http::Verdict refused = limits.check(someone);
+  CHECK_FALSE(refused);
+  CHECK_COMPLAINS("no rule \"requests\" to settle", first.settle("requests", 1));
+  CHECK(http::Verdict{first}.settle("tokens", 10));
+  CHECK_COMPLAINS("already settled", first.settle("tokens", 0));
+  refused.settle("tokens", 500);
+  CHECK(valueOf(limits.check(someone), "X-RateLimit-Remaining") == "30");
+  CHECK(valueOf(limits.check({"GET", "/pro", someone.peer}), "X-RateLimit-Remaining") == "870");
+}

@@ -59,8 +59,9 @@ concept Algorithm = requires(const typename A::Settings& settings, const typenam
   { A::isContinuous(settings) } -> std::same_as<bool>;
   { A::delay(settings, seen, now) } -> std::same_as<Nanos>;
   A::roundUp(settings, state);
-  // The level that a booking remembers, and the undoing of one that others may have built on.
-  { A::mark(settings, seen) } -> std::same_as<Wide>;
+  // The exact usage, how much of it a nanosecond drains, and the undoing of a take that others may have built on.
+  { A::level(settings, seen, now) } -> std::same_as<Wide>;
+  { A::drainRate(settings) } -> std::same_as<Count>;
   A::unbook(settings, state, now, booking, keepsQueue);
 };
 
@@ -69,7 +70,8 @@ struct WholeCounts {
   static constexpr bool isContinuous(const auto& /*settings*/) noexcept { return false; }
   static constexpr Nanos delay(const auto& /*settings*/, const auto& /*state*/, Time /*now*/) noexcept { return 0; }
   static constexpr void roundUp(const auto& /*settings*/, auto& /*state*/) noexcept {}
-  static constexpr Wide mark(const auto& /*settings*/, const auto& /*state*/) noexcept { return {}; }
+  static constexpr Wide level(const auto& /*settings*/, const auto& /*state*/, Time /*now*/) noexcept { return {}; }
+  static constexpr Count drainRate(const auto& /*settings*/) noexcept { return 0; }
   static constexpr void unbook(const auto& /*settings*/, const auto&... /*rest*/) noexcept {}
 };
 

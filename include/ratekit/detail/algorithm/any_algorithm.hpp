@@ -101,9 +101,12 @@ struct AnyAlgorithm {
                                : 0;
   }
 
-  static Wide mark(const Settings& settings, const State& state) noexcept {
-    return settings.isBucket() ? state.numbers() : Wide{};
+  static Wide level(const Settings& settings, const State& state, Time now) noexcept {
+    if (!settings.isBucket()) return {};
+    return BucketAlgorithm::level(BucketAlgorithm::settingsOf(settings.numbers), {state.time, state.numbers()}, now);
   }
+
+  static Count drainRate(const Settings& settings) noexcept { return settings.isBucket() ? settings.numbers.count : 0; }
 
   RATEKIT_DETAIL_INLINE static void take(const Settings& settings, State& state, Time now, Count n) {
     write(settings, state, [=](auto a, auto&&... own) { a.take(own..., now, n); });

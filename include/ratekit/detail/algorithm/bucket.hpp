@@ -97,7 +97,7 @@ struct BucketAlgorithm {
     state.level = scaled(settings, used(settings, state, state.time));
   }
 
-  static constexpr Wide mark(const Settings& /*settings*/, const State& state) noexcept { return state.level; }
+  static constexpr Count drainRate(const Settings& settings) noexcept { return settings.count; }
 
   /// Gives back what has not drained yet. Later bookings were given their times on top of this one, and with
   /// `keepsQueue` what they stand on stays.

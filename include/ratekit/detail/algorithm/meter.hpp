@@ -41,6 +41,10 @@ class Meter {
   [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Count available() const noexcept {
     return blocked() ? 0 : most(limit() - used(), 0);
   }
+  [[nodiscard]] constexpr std::uint64_t epoch() const noexcept { return epoch_; }
+  [[nodiscard]] constexpr bool isContinuous() const noexcept { return A::isContinuous(settings_); }
+  [[nodiscard]] constexpr Wide level() const noexcept { return A::level(settings_, state_, now_); }
+  [[nodiscard]] constexpr Count drainRate() const noexcept { return A::drainRate(settings_); }
   [[nodiscard]] constexpr Nanos recovery(Count n) const noexcept { return A::recovery(settings_, n); }
 
   /// How long, by the clock, until the usage is at most `n` and no block holds.
@@ -116,7 +120,7 @@ class Meter {
         wasDue && A::isContinuous(settings_) && state_.time < now_ && !A::fits(settings_, state_, now_ - 1, n);
     const Time time = early ? now_ - 1 : now_;
     take(n, time);
-    return {n, A::mark(settings_, state_), time, epoch_};
+    return {n, A::level(settings_, state_, time), time, epoch_};
   }
 
   /// Gives back what still counts of a booking. With `keepsQueue`, only what no later booking depends on.

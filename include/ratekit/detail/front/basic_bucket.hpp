@@ -39,11 +39,7 @@ class BasicBucket : public BasicLimiter<BucketAlgorithm, Clock, T> {
   }
 
  private:
-  static void undo(void* self, const Booking& booking) {
-    auto& bucket = *static_cast<BasicBucket*>(self);
-    bucket.change([&](Meter<BucketAlgorithm>& meter) { meter.cancel(booking); });
-    bucket.wake(Change::Eased);
-  }
+  static void undo(void* self, const Booking& booking) { static_cast<BasicBucket*>(self)->cancel(booking); }
 };
 
 }  // namespace ratekit::detail

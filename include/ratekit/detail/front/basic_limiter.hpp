@@ -122,16 +122,16 @@ class BasicLimiter {
   }
 
   /// Runs `verb(meter)` atomically at the present time.
-  template <class Verb>
-  RATEKIT_DETAIL_INLINE auto apply(Verb verb) const {
+  template <class Use>
+  RATEKIT_DETAIL_INLINE auto apply(Use verb) const {
     return limit_.cell.apply(limit_.clock.now(), [this, verb](Meter<A>& meter) RATEKIT_DETAIL_INLINE {
       refresh(meter);
       return verb(meter);
     });
   }
 
-  template <class Verb>
-  void change(Verb verb) {
+  template <class Use>
+  void change(Use verb) {
     apply([verb](Meter<A>& meter) {
       verb(meter);
       return true;
@@ -139,8 +139,23 @@ class BasicLimiter {
   }
 
   void giveBack(Count n, Time takenAt) {
+#ifdef RATEKIT_NO_THREADS
     change([=](Meter<A>& meter) { meter.refund(n, takenAt); });
-    wake(Change::Eased);
+#else
+    Operation refund = operation(n, Verb::Refund);  // by way of the store, so that open tickets hear of it
+    refund.takenAt = takenAt;
+    applyOne(refund);
+#endif
+  }
+
+  void cancel(const Booking& booking) {
+#ifdef RATEKIT_NO_THREADS
+    change([&](Meter<A>& meter) { meter.cancel(booking); });
+#else
+    Operation undo = operation(0, Verb::Cancel);
+    undo.booking = booking;
+    applyOne(undo);
+#endif
   }
 
   /// Replaces the settings with `next(settings)`. What is used stays used.
@@ -175,8 +190,8 @@ class BasicLimiter {
   }
 
   /// Starts a new epoch, with the settings that `verb(meter, settings)` returns.
-  template <class Verb>
-  void restart(Verb verb) {
+  template <class Use>
+  void restart(Use verb) {
     {
       const Time now = limit_.clock.now();
       const Locked locked{limit_.cell};
@@ -190,9 +205,10 @@ class BasicLimiter {
   }
 
 #ifndef RATEKIT_NO_THREADS
-  [[nodiscard]] Operation operation(Count n = 0) noexcept {
+  [[nodiscard]] Operation operation(Count n = 0, Verb verb = Verb::Take) noexcept {
     Operation take = SingleStore<A, Clock, T>::operationOn(limit_);
     take.n = n;
+    take.verb = verb;
     return take;
   }
 #endif

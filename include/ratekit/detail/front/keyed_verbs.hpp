@@ -13,6 +13,10 @@ namespace ratekit::detail {
 template <class Self, class Key, class Clock>
 class KeyedVerbs {
  public:
+  // For the functions that take any keyed limiter.
+  using KeyParameter = Key;
+  using ClockParameter = Clock;
+
   bool consume(Key key, CountArg n = 1) const { return decide(key, n).allowed; }
   Decision decide(Key key, CountArg n = 1) const { return applyOne(make(key, Verb::Take, n.value)).decision; }
   [[nodiscard]] Decision peek(Key key, CountArg n = 1) const {

@@ -28,16 +28,29 @@ std::array<Operation, sizeof...(Needs)> operationsOf(const Needs&... needs) noex
   return {NeedAccess::operation(needs, index++)...};
 }
 
+/// `arrange`, for a list that is promised one atomic call to each part of a server.
+inline std::span<Operation> arrangeNeeds(std::span<Operation> list) {
+  const std::span<Operation> operations = arrange(list);
+  for (std::size_t i = Transaction::largestCall; i < operations.size(); ++i) {
+    const Location& first = operations[i - Transaction::largestCall].location;
+    const Location& last = operations[i].location;
+    if (last.site != nullptr && last.site == first.site && last.part == first.part && last.part != Location::alone) {
+      fail("more than ", Count{Transaction::largestCall}, " needs would go in one Redis call; split the list");
+    }
+  }
+  return operations;
+}
+
 template <class Operations>
 Decision decideOn(Operations&& list) {
-  const std::span<Operation> operations = arrange(list);
+  const std::span<Operation> operations = arrangeNeeds(list);
   applyAll(operations);
   return summarize(operations, Tightest::SmallestShare).decision;
 }
 
 template <class Operations, class Stop = NoStop>
 WaitResult waitOn(Operations&& list, WaitRequest request, const Stop& stop = {}) {
-  const std::span<Operation> operations = arrange(list);
+  const std::span<Operation> operations = arrangeNeeds(list);
   Places places{operations};
   return blockOn(operations, places.items(), request, stop);
 }
@@ -46,7 +59,7 @@ WaitResult waitOn(Operations&& list, WaitRequest request, const Stop& stop = {})
 class NeedList {
  public:
   explicit NeedList(std::vector<Need> needs) : needs_{std::move(needs)}, operations_{operationsOf(needs_)} {
-    operations_.resize(arrange(operations_).size());
+    operations_.resize(arrangeNeeds(operations_).size());
   }
   NeedList(const NeedList&) = delete;
   NeedList& operator=(const NeedList&) = delete;

@@ -6,6 +6,7 @@
 #include <span>
 #include <tuple>
 
+#include <ratekit/detail/store/ledger.hpp>
 #include <ratekit/detail/store/store.hpp>
 #include <ratekit/policy.hpp>
 
@@ -14,6 +15,12 @@ namespace ratekit::detail {
 /// A limit that is named twice pays the sum, under the smaller of two policies. One negative cost spoils it.
 inline void mergeInto(Operation& kept, const Operation& repeat) noexcept {
   kept.n = least(kept.n, repeat.n) < 0 ? -1 : after(kept.n, repeat.n);
+  if (kept.receipt == nullptr) {
+    kept.receipt = repeat.receipt;
+  } else if (repeat.receipt != nullptr) {
+    repeat.receipt->sharedWith = kept.receipt;
+    ++kept.receipt->parts;
+  }
   if (repeat.policy != nullptr && (kept.policy == nullptr || repeat.policy->capacity() < kept.policy->capacity())) {
     kept.policy = repeat.policy;
   }

@@ -49,6 +49,7 @@ class Fallback final : public StoreWrapper {
     Operation copy = operation;
     copy.store = standIn_;
     copy.location = {};
+    copy.notes = {};
     copy.result.isApplied = false;
     const Nanos ahead = hasOtherClock_ ? standIn_->clockOf(copy).now() - clockOf(copy).now() : 0;
     {

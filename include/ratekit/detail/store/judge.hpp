@@ -59,6 +59,7 @@ void commit(Meter<A>& meter, Operation& operation) {
     case Verb::Refund: return meter.refund(operation.n, operation.takenAt);
     case Verb::Undo:
     case Verb::Cancel: return meter.cancel(std::exchange(operation.booking, {}), operation.verb == Verb::Cancel);
+    case Verb::Settle: return;  // without a ledger nothing is known to count
     case Verb::Block: return meter.blockFor(operation.span);
     case Verb::Reset: return meter.reset();
   }

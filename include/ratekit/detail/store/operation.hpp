@@ -15,6 +15,8 @@ class Policy;
 namespace ratekit::detail {
 
 class Store;
+struct Operation;
+struct Receipt;
 
 inline constexpr std::size_t maxKeyBytes = 1024;
 
@@ -28,6 +30,7 @@ enum class Verb : std::uint8_t {
   Refund,
   Undo,    // gives back what still counts of a booking
   Cancel,  // the same, less what later bookings depend on
+  Settle,  // gives back n of a ticket's take, as far as its ledger allows
   Block,
   Reset,
 };
@@ -90,6 +93,14 @@ struct Location {
   void* table = nullptr;       // of a keyed limiter
 };
 
+/// What a wrapper hangs on an operation until its transaction is over.
+class Attachment {
+ public:
+  virtual ~Attachment() = default;
+  /// An operation that is still to be applied before this one, or null.
+  virtual Operation* next() noexcept = 0;
+};
+
 /// One verb on one limit.
 struct Operation {
   // As an aggregate it would be cleared as one block first, which takes GCC longer than a decision.
@@ -107,17 +118,21 @@ struct Operation {
   bool upTo = false;  // settle for what is available
   bool wantsUntilMore = false;
   bool isBookedInFallback = false;
+  bool isPrepaid = false;      // its booking came out of a batch
   Time takenAt = forever;      // of a refund
   Nanos span = 0;              // of a block
   WaitTerms* terms = nullptr;  // of a waiter's request
-  Booking booking;             // made by a take, and used up by an undo or cancel
+  Receipt* receipt = nullptr;  // of a ticket
+  Count extra = 0;  // of a take: up to this many more, as far as there is plenty. The booking says how many in all
+  Booking booking;  // made by a take, and used up by an undo or cancel
 
   Result result;
   Location location;
 
   /// Scratch space for those who apply the operation.
   struct Notes {
-    Store* store = nullptr;  // without its wrappers
+    Store* store = nullptr;            // without its wrappers
+    Attachment* attachment = nullptr;  // which the transaction owns
     Time now = 0;
     std::uint64_t version = 0;
     Count limit = 0;
@@ -129,7 +144,9 @@ struct Operation {
 
   [[nodiscard]] bool isRequest() const noexcept { return verb <= Verb::Guess; }
   [[nodiscard]] bool onlyLooks() const noexcept { return verb == Verb::Peek || verb == Verb::Guess; }
-  [[nodiscard]] bool usesBooking() const noexcept { return verb == Verb::Undo || verb == Verb::Cancel; }
+  [[nodiscard]] bool usesBooking() const noexcept {
+    return verb == Verb::Undo || verb == Verb::Cancel || verb == Verb::Settle;
+  }
   [[nodiscard]] bool isPending() const noexcept { return !result.isApplied; }
   [[nodiscard]] bool isRefused() const noexcept { return isRequest() && !result.decision.allowed; }
   [[nodiscard]] bool isInMemory() const noexcept { return location.site == nullptr; }

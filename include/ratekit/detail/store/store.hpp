@@ -9,6 +9,14 @@
 
 namespace ratekit::detail {
 
+/// An `apply` that is on its way.
+class RemoteCall {
+ public:
+  virtual ~RemoteCall() = default;
+  /// To be called whenever the call's signal was raised. True once the operations have their results.
+  virtual bool poll() = 0;
+};
+
 /// Where the limits of one limiter live. Thread-safe. Fronts reach it through a `Transaction`.
 class Store {
  public:
@@ -16,6 +24,15 @@ class Store {
   /// if all have one site, and outside memory one part. A list of several is sorted by location and names no limit
   /// twice. If it cannot be applied as one, it is left pending.
   virtual void apply(std::span<Operation> operations) = 0;
+
+  /// `apply` without blocking: null if it is done, or a call that raises `signal` when it has news.
+  virtual std::unique_ptr<RemoteCall> start(std::span<Operation> operations, Signal& /*signal*/) {
+    apply(operations);
+    return nullptr;
+  }
+
+  /// Expires when the operation's limiter is gone. For a limiter that its needs do not keep alive.
+  [[nodiscard]] virtual std::weak_ptr<const void> lifeOf(const Operation& /*operation*/) { return {}; }
 
   /// Throws if a policy cannot come with a call to this store.
   virtual void validate(const Policy& /*policy*/) {}
@@ -50,6 +67,9 @@ class Store {
 class StoreWrapper : public Store {
  public:
   void apply(std::span<Operation> operations) final { inner_.apply(operations); }
+  std::unique_ptr<RemoteCall> start(std::span<Operation> operations, Signal& signal) final {
+    return inner_.start(operations, signal);
+  }
   void validate(const Policy& policy) final { inner_.validate(policy); }
   void locate(Operation& operation) final { inner_.locate(operation); }
   bool isSameLimit(const Operation& a, const Operation& b) final { return inner_.isSameLimit(a, b); }

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <span>
+#include <utility>
 
 #include <ratekit/detail/store/store.hpp>
 
@@ -15,9 +16,11 @@ namespace ratekit::detail {
 /// refusal the rest are only asked for their waits, and what was taken is given back.
 class Transaction {
  public:
-  explicit Transaction(std::span<Operation> operations) : operations_{operations} {
+  /// The most operations that go to a server in one call, during which it serves nobody else.
+  static constexpr std::size_t largestCall = 64;
+
+  explicit Transaction(std::span<Operation> operations) : Transaction{operations, nullptr} {
     for (Operation& operation : operations_) {
-      operation.result = {};
       operation.store->answerEarly(operation);
       if (operation.isPending() || !operation.isRefused()) continue;
       refusal_ = &operation;
@@ -33,11 +36,17 @@ class Transaction {
     for (Operation& operation : isOver_ ? std::span<Operation>{} : operations_) {
       if (operation.isInMemory() && startUndo(operation)) operation.store->apply({&operation, 1});
     }
+    for (Operation& operation : operations_) delete std::exchange(operation.notes.attachment, nullptr);
   }
 
   /// The batch that the caller must give to its first operation's store, or nothing at the end.
   /// `mayAsk(refused)` says whether a refusal in memory is worth round trips that only find out the other waits.
   std::span<Operation> next(std::predicate<const Operation&> auto mayAsk) {
+    for (const Operation& operation : operations_) {
+      Operation* errand =
+          operation.notes.attachment != nullptr && batch_.empty() ? operation.notes.attachment->next() : nullptr;
+      if (errand != nullptr) return {errand, 1};
+    }
     review();
     if (refusal_ != nullptr && lookup_ == Verb::Take && operations_.size() > done_ &&
         !operations_.back().isInMemory()) {
@@ -54,6 +63,11 @@ class Transaction {
   }
 
  private:
+  // Once this has run, an exception in the public constructor runs the destructor.
+  Transaction(std::span<Operation> operations, std::nullptr_t) noexcept : operations_{operations} {
+    for (Operation& operation : operations_) operation.result = {};
+  }
+
   void review() {
     if (batch_.empty()) return;
     if (batch_.front().isPending()) {
@@ -76,7 +90,10 @@ class Transaction {
     }
     while (done_ < operations_.size() && !operations_[done_].isPending()) ++done_;
     std::size_t end = least(done_ + 1, operations_.size());
-    while (end < operations_.size() && goTogether(operations_[done_].location, operations_[end].location)) ++end;
+    while (end < operations_.size() && goTogether(operations_[done_].location, operations_[end].location) &&
+           (operations_[end].isInMemory() || end - done_ < largestCall)) {
+      ++end;
+    }
     batch_ = operations_.subspan(done_, end - done_);
     for (Operation& operation : batch_) operation.notes.isInBatch = operation.isPending();
     return !batch_.empty();

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <forward_list>
 #include <memory>
 #include <span>
 #include <string>
 #include <utility>
 
 #include <ratekit/detail/front/http/limiter_arg.hpp>
+#include <ratekit/detail/front/http/open_charges.hpp>
 #include <ratekit/detail/store/arrange.hpp>
 #include <ratekit/detail/vocabulary/small_vector.hpp>
 
@@ -22,12 +24,20 @@ class Charges {
     std::string key;
   };
 
-  void add(std::size_t rule, const LimiterArg& limiter, std::string&& key, Count n) {
+  /// The result is valid until the next call.
+  Operation& add(std::size_t rule, const LimiterArg& limiter, std::string&& key, Count n) {
     const auto index = static_cast<int>(charges_.items().size());
-    charges_.emplaceBack(rule, std::move(key));
-    added_.emplaceBack(limiter.store.get(), KeyRef{}, limiter.policy ? &*limiter.policy : nullptr, Verb::Take, n,
-                       index);
+    const KeyRef text = KeyRef::of(charges_.emplaceBack(rule, std::move(key)).key);
+    return added_.emplaceBack(limiter.store.get(), text, limiter.policy ? &*limiter.policy : nullptr, Verb::Take, n,
+                              index);
   }
+
+  void bringPolicy(Operation& operation, const Policy& plan) {
+    operation.store->validate(plan);
+    operation.policy = &plans_.emplace_front(plan);
+  }
+
+  std::shared_ptr<OpenCharges> open;  // if a rule that settles applies
 
   /// To be called once, after the last `add`.
   std::span<Operation> arranged() {
@@ -45,6 +55,7 @@ class Charges {
   SmallVector<Charge, 4> charges_;
   SmallVector<Operation, 4> added_;
   std::span<Operation> operations_;
+  std::forward_list<Policy> plans_;
 };
 
 }  // namespace ratekit::http::detail

@@ -37,10 +37,12 @@ struct LimiterArg {
   LimiterArg(const L& limiter) : store{LimiterAccess::store(limiter)}, policy{limiter.policy()} {}
   // NOLINTEND(google-explicit-constructor)
 
-  /// A bare policy gets a limiter of its own. Without a clock, aligned windows follow UTC, as they do in Redis.
-  [[nodiscard]] LimiterArg withStore(const std::optional<AnyClock>& clock) const {
+  /// A bare policy gets a limiter of its own. Without a clock, aligned windows follow UTC, as they do in Redis, and so
+  /// does a rule whose plans may have such windows.
+  [[nodiscard]] LimiterArg withStore(const std::optional<AnyClock>& clock, bool hasPlans) const {
     if (store || !policy) return *this;
-    const AnyClock real = isAligned(policy->algorithm()) ? AnyClock{std::chrono::system_clock{}} : AnyClock{};
+    const AnyClock real =
+        hasPlans || isAligned(policy->algorithm()) ? AnyClock{std::chrono::system_clock{}} : AnyClock{};
     KeyedLimiter<std::string, AnyClock> limiter{*policy, clock.value_or(real)};
     return limiter;
   }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
+#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
@@ -29,7 +31,11 @@ class RuleSet {
       if (rule.name.empty() || !names.insert(rule.name).second) {
         fail("the rule name ", quote(rule.name), " is empty or repeated; give each rule its own");
       }
-      rules_.push_back({rule, {rule.method, rule.path}, rule.limiter.withStore(options_.clock), quotedName(rule.name)});
+      rules_.push_back({rule,
+                        {rule.method, rule.path},
+                        rule.limiter.withStore(options_.clock, rule.plan != nullptr),
+                        quotedName(rule.name)});
+      if (rule.settles) settlingRules_->push_back(rule.name);
     }
   }
 
@@ -48,7 +54,8 @@ class RuleSet {
       std::string key = rule.key ? rule.key(request) : std::string{};
       if (key.empty()) key = clients_.keyOf(request);
       if (key.size() > maxKeyBytes) key = digestOf(key);
-      charges.add(i, rules_[i].limiter, std::move(key), rule.cost ? rule.cost(request) : 1);
+      Operation& operation = charges.add(i, rules_[i].limiter, std::move(key), rule.cost ? rule.cost(request) : 1);
+      if (rule.plan || rule.settles) addPlanAndTicket(rules_[i], request, operation, charges);
     }
     const bool namesWait = options_.headers == Dialect::IetfDraft10 || options_.headers == Dialect::IetfDraft12;
     for (Operation& operation : charges.arranged()) operation.wantsUntilMore = namesWait;
@@ -58,6 +65,7 @@ class RuleSet {
   [[nodiscard]] bool mayLookUp(const Operation& refused) const { return lookups_.consume(refused.location.hash); }
 
   [[nodiscard]] Verdict verdictOn(const Request& request, Charges& charges, Time wallClock) const {
+    if (charges.operations().empty()) return {};
     auto [speaker, decision] = summarize(charges.operations(), Tightest::FewestRepeats);
     // A queue that never drains would hold the request for ever.
     if (decision.delay == never) decision = {false, Reason::Limited, decision.limit, 0, never, never};
@@ -66,6 +74,10 @@ class RuleSet {
     const Event event{request, rule.given.name, charges.of(*speaker).key, decision};
     if (options_.onDecision) options_.onDecision(event);
     Verdict verdict;
+    if (charges.open && decision.allowed) {
+      Settlement::record(charges.operations());
+      verdict.open = charges.open;
+    }
     if (options_.dryRun) return verdict;
 
     verdict.delay = decision.delay;
@@ -86,6 +98,19 @@ class RuleSet {
     std::string quotedName;
   };
 
+  void addPlanAndTicket(const Prepared& rule, const Request& request, Operation& operation, Charges& charges) const {
+    if (const std::optional<Policy> plan = rule.given.plan ? rule.given.plan(request) : std::nullopt) {
+      charges.bringPolicy(operation, *plan);
+    }
+    if (!rule.given.settles) return;
+    if (!charges.open) {
+      charges.open = std::make_shared<OpenCharges>();
+      charges.open->settlingRules = settlingRules_;
+    }
+    charges.open->charged.emplace_back(*std::find(settlingRules_->begin(), settlingRules_->end(), rule.given.name));
+    charges.open->settlement.add(NeedAccess::onKey<std::string>(operation, operation.n, rule.limiter.store), operation);
+  }
+
   void describe(std::vector<Header>& headers, const Prepared& rule, const Operation& speaker, const Decision& decision,
                 Time wallClock) const {
     if (options_.headers == Dialect::None) return;
@@ -101,6 +126,7 @@ class RuleSet {
   ClockHolder<AnyClock> clock_;
   KeyedLimiter<std::uint64_t, AnyClock> lookups_;
   std::vector<Prepared> rules_;
+  std::shared_ptr<std::vector<std::string>> settlingRules_ = std::make_shared<std::vector<std::string>>();
 };
 
 }  // namespace ratekit::http::detail

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include <ratekit/detail/algorithm/any_algorithm.hpp>
+#include <ratekit/detail/store/ledger.hpp>
 #include <ratekit/detail/store/line.hpp>
 #include <ratekit/detail/vocabulary/share.hpp>
 
@@ -26,9 +27,18 @@ struct KeyOverrides {
   std::optional<Allowance> chargedUnder;  // a policy that came with a call, while its usage counts
   Time blockedUntil = longAgo;
   std::weak_ptr<Line> line;  // while someone waits, the key is neither forgotten nor evicted
+  // While it has open tickets. Under the lock the plain pointer is used, since a ledger that ends takes that lock.
+  std::weak_ptr<Ledger> sharedLedger;
+  Ledger* ledger = nullptr;
 
   [[nodiscard]] bool isEmpty() const noexcept {
-    return !policy && !chargedUnder && blockedUntil == longAgo && line.expired();
+    return !policy && !chargedUnder && blockedUntil == longAgo && line.expired() && ledger == nullptr;
+  }
+
+  /// Drops what describes usage that is gone, or has been converted to another policy.
+  void forgetCharges() noexcept {
+    chargedUnder.reset();
+    if (ledger != nullptr) ledger->cancelAll();
   }
 };
 

@@ -83,6 +83,7 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
     }
   }
 
+  std::weak_ptr<const void> lifeOf(const Operation& /*operation*/) override { return this->weak_from_this(); }
   void validate(const Policy& policy) override { settingsFor(policy, clock.get()); }
 
   void locate(Operation& operation) override {
@@ -142,6 +143,41 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
     std::uint64_t hash;
   };
 
+  /// A ticket may outlive the limiter, and its ledger with it.
+  struct KeyLedger : Ledger {
+    KeyLedger(KeyedStore& of, const Operation& operation)
+        : store{of.weak_from_this()},
+          shard{shardOf(operation)},
+          key{keyOf(operation).key},
+          hash{operation.location.hash} {}
+    ~KeyLedger() {
+      const auto alive = store.lock();
+      if (!alive) return;
+      const Locked locked{shard};
+      const KeyOverrides* found = shard.findOverrides({key, hash});
+      if (found == nullptr || found->ledger != this) return;
+      shard.changeOverrides({key, hash}, [](KeyOverrides& overrides) {
+        overrides.ledger = nullptr;
+        overrides.sharedLedger.reset();
+      });
+    }
+
+    std::weak_ptr<KeyedStore> store;
+    Shard<K>& shard;
+    StoredKey<K> key;
+    std::uint64_t hash;
+  };
+
+  /// Gives a ticket's receipt the key's ledger. The receipt holds it before anything can throw, so it never ends here.
+  RATEKIT_DETAIL_NOINLINE void openLedger(Operation& operation) {
+    std::shared_ptr<Ledger>& ledger = operation.receipt->ledger;
+    shardOf(operation).changeOverrides(keyOf(operation), [&](KeyOverrides& overrides) {
+      ledger = overrides.sharedLedger.lock();
+      if (!ledger) overrides.sharedLedger = ledger = std::make_shared<KeyLedger>(*this, operation);
+      overrides.ledger = ledger.get();
+    });
+  }
+
   static KeyTable<K>& tableOf(const Operation& operation) noexcept {
     return *static_cast<KeyTable<K>*>(operation.location.table);
   }
@@ -179,7 +215,7 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
   }
 
   bool applyAlone(Operation& operation) override {
-    if (operation.verb != Verb::Take || operation.terms != nullptr) return false;
+    if (operation.verb != Verb::Take || operation.terms != nullptr || operation.receipt != nullptr) return false;
     const auto take = [&](AnyMeter& meter) {
       operation.booking = {};
       judge(meter, operation);
@@ -243,6 +279,8 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
     if (entry.settings.isBucket()) unchanged = entry.state();
     judgeUnderCallPolicy(entry.meter, entry.settings, before.count, operation);
     if (isFaster && !operation.onlyLooks()) {
+      if (entry.overrides != nullptr && entry.overrides->ledger != nullptr)
+        entry.overrides->ledger->noteRate(entry.meter.drainRate());
       shardOf(operation).keep(keyOf(operation), entry, Allowance::of(entry.settings));
     } else if (unchanged) {
       entry.state() = std::move(*unchanged);
@@ -252,7 +290,9 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
   RATEKIT_DETAIL_HOT void commitLocked(Operation& operation) override {
     if (operation.notes.isInvalid) return;
     Shard<K>& shard = shardOf(operation);
+    if (operation.verb == Verb::Take && Ledger::concerns(operation)) openLedger(operation);
     KeyEntry entry = shard.open(keyOf(operation), operation.asOf());
+    Ledger* ledger = entry.overrides != nullptr ? entry.overrides->ledger : nullptr;
     const Allowance before = Allowance::of(entry.settings);
     entry.settings = policyFor(operation, entry);
     Allowance after = Allowance::of(entry.settings);
@@ -261,7 +301,7 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
       // The one step that can fail comes before the take.
       if (after != before) shard.keep(keyOf(operation), entry, after);
     }
-    commit(entry.meter, operation);
+    commit(entry.meter, operation, ledger);
     if (!entry.meter.changed() || (entry.held == nullptr && !operation.notes.needsRoom)) return;
     if (entry.held == nullptr || operation.verb != Verb::Take) {
       // Bounds go by the allowance that the key is left with.

@@ -115,7 +115,9 @@ class alignas(cacheLine) Shard {
     changeOverrides(key, [&](KeyOverrides& overrides) {
       KeyEntry entry = open(key, now);
       entry.meter.convert(policy.value_or(policy_));
-      overrides = {policy, std::nullopt, entry.blockedUntil, overrides.line};
+      overrides.policy = policy;
+      overrides.blockedUntil = entry.blockedUntil;
+      overrides.forgetCharges();
     });
     if (const KeyEntry entry = open(key, now); entry.held != nullptr) noteBounds(entry);
   }
@@ -140,7 +142,7 @@ class alignas(cacheLine) Shard {
     forEachAffected([&](KeyEntry& entry) {
       entry.state() = std::move(*next++);
       if (entry.overrides == nullptr) return;
-      entry.overrides->chargedUnder.reset();
+      entry.overrides->forgetCharges();
       if (policy.numbers.capacity == unlimited) entry.overrides->blockedUntil = longAgo;
     });
     policy_ = policy;
@@ -222,7 +224,7 @@ class alignas(cacheLine) Shard {
   void forgetOverrides(const Slot& slot) {
     if (overrides_.size() == 0 || findOverrides(hashed(slot)) == nullptr) return;
     changeOverrides(hashed(slot), [](KeyOverrides& overrides) {
-      overrides.chargedUnder.reset();
+      overrides.forgetCharges();
       overrides.blockedUntil = longAgo;
     });
   }

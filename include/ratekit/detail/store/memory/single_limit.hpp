@@ -8,11 +8,29 @@
 #include <ratekit/threading.hpp>
 
 #ifndef RATEKIT_NO_THREADS
+#include <ratekit/detail/store/ledger.hpp>
 #include <ratekit/detail/store/memory/memory_store.hpp>
 #include <ratekit/detail/store/memory/shared_cell.hpp>
 #endif
 
 namespace ratekit::detail {
+
+#ifndef RATEKIT_NO_THREADS
+/// What a single limiter shares with its tickets. They stay with the object that issued them, so it is not copied.
+struct TicketLink {
+  TicketLink() = default;
+  TicketLink(const TicketLink& /*other*/) noexcept {}
+  TicketLink& operator=(const TicketLink& /*other*/) noexcept {  // NOLINT(*-self-assignment)
+    life.reset();
+    ledger.reset();
+    return *this;
+  }
+  ~TicketLink() = default;
+
+  std::shared_ptr<const char> life;  // made for the first ticket
+  std::weak_ptr<Ledger> ledger;
+};
+#endif
 
 template <Algorithm A, ClockLike Clock, class Cell>
 struct ClockAndCell {
@@ -21,6 +39,9 @@ struct ClockAndCell {
 
   ClockHolder<Clock> clock;
   Cell cell;
+#ifndef RATEKIT_NO_THREADS
+  TicketLink tickets;  // under the cell's lock
+#endif
 };
 
 /// All that a single limiter holds.
@@ -53,6 +74,13 @@ class SingleStore final : public MemoryStore {
   }
   bool isSameLimit(const Operation& /*a*/, const Operation& /*b*/) override { return true; }
   ClockRef clockOf(const Operation& operation) override { return ClockRef{limitOf(operation).clock}; }
+
+  std::weak_ptr<const void> lifeOf(const Operation& operation) override {
+    Limit& limit = limitOf(operation);
+    const Locked locked{limit.cell};
+    if (!limit.tickets.life) limit.tickets.life = std::make_shared<char>();
+    return limit.tickets.life;
+  }
 
   std::shared_ptr<Line> openLine(const Operation& operation) override {
     if (!std::same_as<T, Synchronized>) fail("an Unsynchronized limiter cannot be waited on");
@@ -87,7 +115,14 @@ class SingleStore final : public MemoryStore {
   }
 
   RATEKIT_DETAIL_HOT void commitLocked(Operation& operation) override {
-    withMeter(operation, [&](Meter<A>& meter) { commit(meter, operation); });
+    std::shared_ptr<Ledger> ledger;
+    if (Ledger::concerns(operation)) {
+      std::weak_ptr<Ledger>& link = limitOf(operation).tickets.ledger;
+      ledger = link.lock();
+      if (!ledger && operation.verb == Verb::Take) link = ledger = std::make_shared<Ledger>();
+      if (operation.verb == Verb::Take) operation.receipt->ledger = ledger;
+    }
+    withMeter(operation, [&](Meter<A>& meter) { commit(meter, operation, ledger.get()); });
   }
 
   static void withMeter(const Operation& operation, std::invocable<Meter<A>&> auto use) {

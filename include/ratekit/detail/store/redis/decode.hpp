@@ -5,6 +5,7 @@
 #include <span>
 
 #include <ratekit/detail/store/call_policy.hpp>
+#include <ratekit/detail/store/ledger.hpp>
 #include <ratekit/detail/store/redis/micros.hpp>
 #include <ratekit/policy.hpp>
 #include <ratekit/redis/transport.hpp>
@@ -13,7 +14,10 @@
 
 namespace ratekit::redis::detail {
 
-inline constexpr std::size_t reportSize = 9;
+/// A ticket's take also reports its ledger's id, its serial there, and the refunds so far.
+inline std::size_t reportSize(const Operation& operation) noexcept {
+  return operation.verb == Verb::Take && operation.receipt != nullptr ? 12 : 9;
+}
 
 /// What the script did to one key, and the state it found. Times are by the server's clock.
 struct Report {
@@ -23,6 +27,7 @@ struct Report {
   Time blockedUntil;
   Count drainRate;
   AnyState state;
+  std::span<const Reply> ledger{};
 };
 
 /// From {taken, clock, at, now, blocked, a, b, c, d}. A bucket's level is a + b / period, and drains at c a period.
@@ -44,6 +49,7 @@ inline std::optional<Report> readReport(std::span<const Reply> items, const AnyS
     AnyAlgorithm::take(settings, report.state, most(time(8), report.state.time), b);
     AnyAlgorithm::take(settings, report.state, most(time(3), report.state.time), 0);
   }
+  report.ledger = items.subspan(9);
   return report;
 }
 
@@ -70,6 +76,13 @@ inline void decodeResult(Operation& operation, Report& report, Time sentAt, Time
   AnyMeter meter{settings, report.state, report.blockedUntil, report.at};
   judgeUnderCallPolicy(meter, settings, report.drainRate, operation);
   if (report.taken > 0 || (operation.verb == Verb::Take && operation.result.amount == 0)) commit(meter, operation);
+  if (report.taken > 0) operation.booking.n = report.taken;
+  if (!report.ledger.empty()) {
+    operation.receipt->ledgerId = report.ledger[0].integer;
+    operation.receipt->serial = report.ledger[1].integer;
+    operation.receipt->refundedBefore = report.ledger[2].integer;
+    operation.receipt->booking = operation.booking;
+  }
   operation.terms = terms;
   if (terms == nullptr) return;
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include <ratekit/detail/store/operation.hpp>
+#include <ratekit/detail/store/ledger.hpp>
 #include <ratekit/detail/store/redis/micros.hpp>
 #include <ratekit/policy.hpp>
 
@@ -13,9 +13,9 @@
 
 namespace ratekit::redis::detail {
 
-/// The algorithm, verb, n, limit, period and count; a supplied clock's time; and four whose meaning depends on the
+/// The algorithm, verb, n, limit, period and count; a supplied clock's time; and six whose meaning depends on the
 /// verb.
-using Arguments = std::array<std::string, 11>;
+using Arguments = std::array<std::string, 13>;
 
 inline std::string_view verbOf(const Operation& operation) noexcept {
   switch (operation.verb) {
@@ -28,7 +28,8 @@ inline std::string_view verbOf(const Operation& operation) noexcept {
     case Verb::Charge: return "charge";
     case Verb::Refund: return "refund";
     case Verb::Undo:
-    case Verb::Cancel: return "undo";
+    case Verb::Cancel:
+    case Verb::Settle: return operation.receipt != nullptr ? "settle" : "undo";
     case Verb::Block: return "block";
     case Verb::Reset: return "reset";
   }
@@ -37,7 +38,7 @@ inline std::string_view verbOf(const Operation& operation) noexcept {
 
 /// What an operation asks for, before the state is known.
 inline Count amountOf(const Operation& operation) noexcept {
-  if (operation.usesBooking()) return operation.booking.n;
+  if (operation.usesBooking() && operation.verb != Verb::Settle) return operation.booking.n;
   const bool settles = operation.terms != nullptr && operation.terms->upToLimit;
   return settles ? least(operation.n, operation.policy->capacity()) : operation.n;
 }
@@ -49,7 +50,7 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
   const PolicyNumbers& numbers = settings.numbers;
   const bool queues = numbers.delayAfter != PolicyNumbers::noQueue;
 
-  std::array<std::optional<std::int64_t>, 4> extra;
+  std::array<std::optional<std::int64_t>, 6> extra;
   if (const WaitTerms* terms = operation.terms; terms != nullptr && operation.isRequest()) {
     if (terms->wasDue && (isSupplied || terms->clockOffset))
       extra[0] = floorMicros(terms->asOf + terms->clockOffset.value_or(0));
@@ -60,6 +61,12 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
     extra[0] = floorMicros(now) - floorMicros(operation.takenAt);
   } else if (operation.verb == Verb::Block) {
     extra[0] = operation.span == forever ? endless : ceilMicros(operation.span);
+  } else if (const Receipt* receipt = operation.receipt; receipt != nullptr && operation.verb == Verb::Take) {
+    extra[4] = receipt->parts;
+    if (operation.extra > 0) extra[5] = operation.extra;
+  } else if (receipt != nullptr && operation.usesBooking()) {
+    extra = {floorMicros(operation.booking.time), receipt->ledgerId, receipt->serial, receipt->refundedBefore,
+             operation.booking.n};
   } else if (operation.usesBooking()) {
     const Quotient level = divide(operation.booking.level, numbers.period);
     extra = {floorMicros(operation.booking.time), level.whole, level.remainder / 1000};
@@ -83,7 +90,9 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
           text(extra[0]),
           text(extra[1]),
           text(extra[2]),
-          text(extra[3])};
+          text(extra[3]),
+          text(extra[4]),
+          text(extra[5])};
 }
 
 }  // namespace ratekit::redis::detail

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <exception>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -37,6 +39,7 @@ class RedisStore final : public Store {
 
   void apply(std::span<Operation> operations) override {
     ScriptCall call{entriesOf(operations)};
+    if (transportLife_.expired()) return settle(call, Reply::unsent("the client is gone"));
     const Deadline deadline = deadlineOf(call);
     const auto send = [&] {
       try {
@@ -47,6 +50,12 @@ class RedisStore final : public Store {
       }
     };
     settle(call, transport_.failsFast() ? send() : breaker_.guard(deadline, send));
+  }
+
+  std::unique_ptr<RemoteCall> start(std::span<Operation> operations, Signal& signal) override {
+    auto call = std::make_unique<AsyncCall>(*this, operations, signal);
+    call->send();
+    return call;
   }
 
   void answerEarly(Operation& operation) override {
@@ -102,6 +111,64 @@ class RedisStore final : public Store {
   const bool isClockSupplied;
 
  private:
+  /// The transport's thread only drops the reply in a mailbox. All else happens on the thread that polls.
+  class AsyncCall final : public RemoteCall {
+   public:
+    AsyncCall(RedisStore& store, std::span<Operation> operations, Signal& signal)
+        : store_{store}, call_{entriesOf(operations)}, deadline_{deadlineOf(call_)} {
+      mailbox_->signal = &signal;
+    }
+    ~AsyncCall() override {
+      const std::lock_guard lock{mailbox_->mutex};
+      mailbox_->signal = nullptr;
+    }
+
+    void send() {
+      // A call that was cancelled goes on by itself, and so may outlast its limiter's client.
+      if (store_.transportLife_.expired()) return mailbox_->deliver(Reply::unsent("the client is gone"));
+      if (!epoch_ && !store_.transport_.failsFast()) {
+        epoch_ = store_.breaker_.admit(deadline_);
+        if (!epoch_) return mailbox_->deliver(store_.breaker_.rejection());
+      }
+      try {
+        store_.transport_.executeAsync(call_.routingKey(), call_.command(), deadline_,
+                                       [mailbox = mailbox_](Reply reply) { mailbox->deliver(std::move(reply)); });
+      } catch (const std::exception& error) {
+        mailbox_->deliver(Reply::failure(error.what()));
+      }
+    }
+
+    bool poll() override {
+      std::unique_lock lock{mailbox_->mutex};
+      const std::optional<Reply> reply = std::exchange(mailbox_->reply, std::nullopt);
+      lock.unlock();
+      if (!reply) return false;
+      if (call_.needsSource(*reply)) return send(), false;
+      if (epoch_) store_.breaker_.record(*epoch_, *reply);
+      settle(call_, *reply);
+      return true;
+    }
+
+   private:
+    struct Mailbox {
+      void deliver(Reply delivered) {
+        const std::lock_guard lock{mutex};
+        reply = std::move(delivered);
+        if (signal != nullptr) signal->raise();
+      }
+
+      std::mutex mutex;
+      std::optional<Reply> reply;
+      Signal* signal = nullptr;
+    };
+
+    RedisStore& store_;
+    ScriptCall call_;
+    Deadline deadline_;
+    std::optional<Breaker::Epoch> epoch_;
+    std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+  };
+
   static RedisStore& storeOf(const Operation& operation) noexcept {
     return static_cast<RedisStore&>(operation.store->unwrapped());
   }
@@ -161,6 +228,7 @@ class RedisStore final : public Store {
   }
 
   Transport& transport_;
+  std::weak_ptr<const void> transportLife_ = TransportAccess::life(transport_);
   Breaker breaker_;
   Lines lines_;
   std::atomic<Time> nextComplaint_{longAgo};

@@ -9,6 +9,7 @@
 #include <ratekit/detail/store/redis/scripts/bucket.hpp>
 #include <ratekit/detail/store/redis/scripts/calendar.hpp>
 #include <ratekit/detail/store/redis/scripts/fixed_window.hpp>
+#include <ratekit/detail/store/redis/scripts/ledger.hpp>
 #include <ratekit/detail/store/redis/scripts/sliding_counter.hpp>
 #include <ratekit/detail/store/redis/scripts/sliding_log.hpp>
 #include <ratekit/detail/vocabulary/sha1.hpp>
@@ -25,7 +26,7 @@ struct Twin<UnlimitedAlgorithm> {
 
 /// The one script, with a branch for each row of the table of algorithms.
 struct Script {
-  std::string source{scriptHead};
+  std::string source = std::string{scriptHead}.append(ledgerScript).append(scriptLoop);
   std::string sha;
 
   static const Script& get() {

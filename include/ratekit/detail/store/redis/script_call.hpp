@@ -51,14 +51,16 @@ class ScriptCall {
 
   /// Fills in the results, or none if this is not the script's reply.
   bool decode(const Reply& reply) {
-    if (reply.items.size() != entries_.size() * reportSize) return false;
+    std::span<const Reply> items = reply.items;
     std::vector<Report> reports;
     reports.reserve(entries_.size());
     for (const Entry& entry : entries_) {
-      auto report = readReport(std::span{reply.items}.subspan(reports.size() * reportSize, reportSize),
-                               PolicyAccess::settings(*entry.operation->policy));
+      const std::size_t size = reportSize(*entry.operation);
+      if (items.size() < size) return false;
+      auto report = readReport(items.first(size), PolicyAccess::settings(*entry.operation->policy));
       if (!report) return false;
       reports.push_back(std::move(*report));
+      items = items.subspan(size);
     }
     for (std::size_t i = 0; i < entries_.size(); ++i) {
       const Entry& entry = entries_[i];

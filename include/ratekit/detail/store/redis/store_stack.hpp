@@ -7,6 +7,7 @@
 
 #include <ratekit/detail/store/fallback.hpp>
 #include <ratekit/detail/store/memory/keyed_store.hpp>
+#include <ratekit/detail/store/prepayment.hpp>
 #include <ratekit/detail/store/redis/redis_store.hpp>
 #include <ratekit/detail/store/remembered_refusals.hpp>
 
@@ -23,11 +24,14 @@ class StoreStack {
       local_ = std::make_shared<KeyedStore<std::string, AnyClock>>(
           PolicyAccess::settings(policy), clock.value_or(std::chrono::system_clock{}), KeyedOptions{});
     }
-    if (mode != OnFailure::Closed) fallback_.emplace(refusals_, local_.get(), !clock);
+    if (const Count batch = checkedCount("prepay", redis.options.prepay); batch > 1) {
+      outermost_ = &prepayment_.emplace(*outermost_, batch, checkedPeriod("prepayFor", redis.options.prepayFor));
+    }
+    if (mode != OnFailure::Closed) outermost_ = &fallback_.emplace(*outermost_, local_.get(), !clock);
     if (redis.options.name == "default") watchForAccidentalSharing(transport, policy);
   }
 
-  [[nodiscard]] Store& outermost() noexcept { return fallback_ ? static_cast<Store&>(*fallback_) : refusals_; }
+  [[nodiscard]] Store& outermost() noexcept { return *outermost_; }
 
   RedisStore redis;
 
@@ -44,7 +48,9 @@ class StoreStack {
 
   RememberedRefusals refusals_;
   std::shared_ptr<KeyedStore<std::string, AnyClock>> local_;
+  std::optional<Prepayment> prepayment_;
   std::optional<Fallback> fallback_;
+  Store* outermost_ = &refusals_;
   std::shared_ptr<UnnamedLimiter> unnamed_;
 };
 

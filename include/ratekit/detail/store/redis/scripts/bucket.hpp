@@ -50,6 +50,11 @@ end
 
 function giveBack(now, amount) take(now, -amount) end
 
+function lower(now, tokens, fraction)
+  take(now, 0)
+  whole, part = less(whole, part, tokens, fraction)
+end
+
 -- The booking was made at `first`, and left the level at `second` and a part. In a queue with an `undelayed` level,
 -- one that others stand behind stays.
 function unbook(now)
@@ -61,7 +66,7 @@ function unbook(now)
     if above + aboveFraction > 0 then return end
   end
   if tokens >= n then tokens, fraction = n, 0 end
-  whole, part = less(whole, part, tokens, fraction)
+  lower(now, tokens, fraction)
 end
 
 function untilRest() return whole + part == 0 and 0 or (whole * period + part) / rate end

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-// The script is `scriptHead`, the twin of each algorithm, and `scriptTail`. It judges every key of a call, and only
-// then changes any, so the call is all or nothing.
+// The script is `scriptHead`, the ledger, `scriptLoop`, the twin of each algorithm, and `scriptTail`. It judges every
+// key of a call, and only then changes any, so the call is all or nothing.
 //
 // Lua's numbers are doubles, exact below 2^53. So times are microseconds, numbers are written with %.0f, and products
 // go through muldiv. The script only gives the verdict and reports the state it saw; the Decision is made from that
@@ -16,7 +16,7 @@
 //   untilRest(now)             after one of those two
 //   save(now, ttl)             after one of those two: returns the string to store, or stores by itself.
 //                              ttl is in milliseconds, or nil for none
-// A bucket also defines `adopt` and `unbook`, and sets `isFaster`.
+// A bucket also defines `adopt`, `unbook` and `lower`, and sets `isFaster`.
 //
 // Redis refuses a write for lack of memory only if it is a script's first, so the script adds before it deletes.
 
@@ -44,10 +44,12 @@ local function numbers(text, count)
   if not ok then error('the key holds no ratekit state of format 1') end
   return unpack(list)
 end
+)lua";
 
+inline constexpr std::string_view scriptLoop = R"lua(
 local reply, writes, admitted, serverTime = {}, {}, true, nil
 for index, key in ipairs(KEYS) do
-  local base = (index - 1) * 11
+  local base = (index - 1) * 13
   local algorithm, verb, n, limit, period = ARGV[base + 1], ARGV[base + 2], ARGV[base + 3] + 0, ARGV[base + 4] + 0, ARGV[base + 5] + 0
   local supplied, first, second = tonumber(ARGV[base + 7]), tonumber(ARGV[base + 8]), tonumber(ARGV[base + 9])
   if not supplied and not serverTime then
@@ -59,7 +61,7 @@ for index, key in ipairs(KEYS) do
   -- A waiter counts from the moment it was due.
   local at = isRequest and first and min(first, clock) or clock
   local changed, blocked = at, -forever
-  local usedAt, report, take, giveBack, untilRest, save, adopt, unbook, isFaster
+  local usedAt, report, take, giveBack, untilRest, save, adopt, unbook, lower, isFaster
   -- Whatever the key holds, a reset clears it.
   if verb == 'reset' then redis.call('DEL', key) end
 )lua";
@@ -86,9 +88,10 @@ inline constexpr std::string_view scriptTail = R"lua(
   local now = max(at, changed)
   local used = usedAt(now)
   local free = now < blocked and 0 or max(limit - used, 0)
-  local slot = (index - 1) * 9
+  local slot, parts = #reply, tonumber(ARGV[base + 12])
   reply[slot + 1], reply[slot + 2], reply[slot + 3], reply[slot + 4], reply[slot + 5] = 0, clock, at, now, blocked
   reply[slot + 6], reply[slot + 7], reply[slot + 8], reply[slot + 9] = report(now)
+  if parts and verb == 'take' then reply[slot + 10], reply[slot + 11], reply[slot + 12] = 0, 0, 0 end
 
   -- A policy that comes with a call never cuts usage: the twin of judgeUnderCallPolicy.
   if verb == 'takeUpTo' or verb == 'peekUpTo' then n = min(n, free) end
@@ -104,9 +107,21 @@ inline constexpr std::string_view scriptTail = R"lua(
   local takes = (verb == 'take' or verb == 'takeUpTo') and n > 0
   if takes or verb ~= 'peek' and verb ~= 'peekUpTo' and (isFaster or not isRequest) then
     writes[#writes + 1] = function()
+      local opens = parts and takes and admitted
+      local concerns = opens or not (isRequest or verb == 'charge' or verb == 'block')
+      local ledger = (concerns or isFaster) and loadLedger(key, period, opens)
+      local function level()
+        if lower then return report(now) end
+        return 0, 0, 0
+      end
+      if ledger and isFaster then ledger.noteRate(select(3, level())) end
+      if ledger and concerns then ledger.observe(now, level()) end
+
       if takes and admitted then
-        reply[slot + 1] = n
-        take(now, n)
+        -- A batch takes at most an eighth of the rest, so that batches shrink as the allowance runs low.
+        reply[slot + 1] = n + min(tonumber(ARGV[base + 13]) or 0, math.floor((free - n) / 8))
+        take(now, reply[slot + 1])
+        if opens then reply[slot + 10], reply[slot + 11], reply[slot + 12] = ledger.id, ledger.open(parts, level()), ledger.refunded end
       elseif isRequest then
         if not isFaster then return end
         take(now, 0)
@@ -115,6 +130,16 @@ inline constexpr std::string_view scriptTail = R"lua(
         take(now, min(n, room), n > room)
       elseif verb == 'refund' then
         giveBack(now, n, first and min(clock - first, now) or now)
+        if ledger then ledger.refunded = (ledger.refunded + min(n, 1e15)) % 2^52 end
+      elseif verb == 'settle' then
+        local whole, part
+        if ledger and ledger.id == second then whole, part = ledger.settle(ARGV[base + 10] + 0, n) end
+        if not whole then return end
+        if lower then
+          lower(now, whole, part)
+        else
+          giveBack(now, max(min(n, parts - (ledger.refunded - ARGV[base + 11]) % 2^52), 0), min(first, now))
+        end
       elseif verb == 'undo' then
         if unbook then unbook(now) else giveBack(now, n, min(first, now)) end
       elseif verb == 'block' then
@@ -124,13 +149,18 @@ inline constexpr std::string_view scriptTail = R"lua(
 
       local rest = max(untilRest(now), blocked - now)
       local ttl = nil
-      if rest <= 0 then return redis.call('DEL', key) end
       if rest ~= math.huge and blocked ~= forever then
         -- The server cannot know how fast a supplied clock runs.
         ttl = format('%.0f', min(max(math.ceil((rest + max(now - clock, 0)) / 1000), supplied and 86400000 or 1), 9e15))
       end
-      local text = save(now, ttl)
+      local text = rest > 0 and save(now, ttl)
+      if rest <= 0 then redis.call('DEL', key) end
       if text and ttl then redis.call('SET', key, text, 'PX', ttl) elseif text then redis.call('SET', key, text) end
+      if ledger and concerns then
+        ledger.lowerTo(level())
+        ledger.mark(now, level())
+      end
+      if ledger then ledger.save(ttl, rest <= 0) end
     end
   end
 end

@@ -1,0 +1,7 @@
+find_package(CLI11 QUIET)
+if(CLI11_FOUND AND TARGET ratekit::beast AND TARGET ratekit::redis)
+  ratekit_program(ratekit_llm_gateway main.cpp LINK CLI11::CLI11 ratekit::beast ratekit::redis)
+  set_target_properties(ratekit_llm_gateway PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+else()
+  ratekit_skip("ratekit_llm_gateway" "CLI11, Boost 1.77 or hiredis")
+endif()

@@ -1,0 +1,146 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include <ratekit/detail/store/judge.hpp>
+
+namespace ratekit::detail {
+
+class Ledger;
+
+/// What a ticket must keep of one take, to settle it.
+struct Receipt {
+  Count parts = 1;  // how many needs were merged into the take
+  Booking booking{};
+  bool isBookedInFallback = false;
+  std::shared_ptr<Ledger> ledger{};  // in memory
+  std::int64_t ledgerId = 0;         // in Redis
+  Count serial = 0;
+  Count refundedBefore = 0;
+  const Receipt* sharedWith = nullptr;  // that of the need which this one was merged into
+};
+
+/// What is recorded of one limit while it has open tickets, so that a settlement gives back only what still counts.
+///
+/// Had a take been smaller by g, a bucket's level would be lower now by g, or by the lowest level since, if that is
+/// less: an empty bucket forgets. So the ledger keeps that low for each ticket. Later tickets have higher lows, which
+/// makes a staircase, and those on one step share an entry. A window forgets by itself, and only refunds need to be
+/// counted.
+class Ledger {
+ public:
+  /// Commits an operation that `concerns` a ledger.
+  template <Algorithm A>
+  void commit(Meter<A>& meter, Operation& operation) {
+    if (operation.verb == Verb::Reset || meter.epoch() != epoch_) steps_.clear();
+    epoch_ = meter.epoch();
+    // Takes that the ledger did not see only raised the level, so it was never below what draining alone leaves.
+    const Wide drained = product(elapsed(least(time_, meter.now()), meter.now()), rate_);
+    lowerTo(least(excess(level_, drained), meter.level()));
+
+    if (operation.verb == Verb::Take) {
+      steps_.reserve(steps_.size() + 1);
+      detail::commit(meter, operation);
+      open(*operation.receipt, meter.level());
+      operation.receipt->booking = operation.booking;
+    } else if (operation.receipt != nullptr) {
+      settle(meter, *operation.receipt, operation.verb == Verb::Settle ? operation.n : operation.booking.n);
+      operation.booking = {};
+    } else {
+      detail::commit(meter, operation);
+      if (operation.verb == Verb::Refund) refunded_ = (refunded_ + least(operation.n, maxCount)) % wrap;
+      lowerTo(meter.level());
+    }
+    time_ = meter.now();
+    level_ = meter.level();
+    rate_ = meter.drainRate();
+  }
+
+  static bool concerns(const Operation& operation) noexcept {
+    if (operation.verb == Verb::Take) return operation.receipt != nullptr && operation.result.amount > 0;
+    return operation.verb == Verb::Refund || operation.verb == Verb::Reset || operation.usesBooking();
+  }
+
+  /// A call has made the bucket drain faster.
+  void noteRate(Count rate) noexcept { rate_ = most(rate_, rate); }
+  /// The usage is gone or converted, so the open tickets have nothing to give back.
+  void cancelAll() noexcept { steps_.clear(); }
+
+ private:
+  struct Step {
+    Count firstSerial;
+    Count open;  // needs that may still be settled
+    Wide low;
+  };
+
+  static constexpr std::size_t mostSteps = 64;
+  static constexpr Count wrap = Count{1} << 52;
+
+  void lowerTo(Wide low) noexcept {
+    while (steps_.size() > 1 && low <= steps_[steps_.size() - 2].low) merge(steps_.size() - 1);
+    if (!steps_.empty()) steps_.back().low = least(steps_.back().low, low);
+  }
+
+  /// Step `i` joins the one before it, whose lower level is safe for both.
+  void merge(std::size_t i) noexcept {
+    steps_[i - 1].open += steps_[i].open;
+    steps_.erase(steps_.begin() + static_cast<std::ptrdiff_t>(i));
+  }
+
+  void open(Receipt& receipt, Wide level) noexcept {
+    receipt.serial = ++serials_;
+    receipt.refundedBefore = refunded_;
+    steps_.push_back({receipt.serial, receipt.parts, level});
+    lowerTo(level);
+    if (steps_.size() <= mostSteps) return;
+    const auto rise = [this](std::size_t i) { return steps_[i].low - steps_[i - 1].low; };
+    std::size_t lowest = 1;
+    for (std::size_t i = 2; i < steps_.size(); ++i) lowest = rise(i) < rise(lowest) ? i : lowest;
+    merge(lowest);
+  }
+
+  template <Algorithm A>
+  void settle(Meter<A>& meter, const Receipt& receipt, Count n) {
+    std::size_t end = steps_.size();
+    while (end > 0 && steps_[end - 1].firstSerial > receipt.serial) --end;
+    if (end == 0) return;
+    const std::size_t own = end - 1;
+    const Wide before = meter.level();
+    if (meter.isContinuous()) {
+      meter.cancel({n, steps_[own].low, meter.now(), meter.epoch()}, false);
+    } else {
+      const Count refundedSince = (refunded_ + wrap - receipt.refundedBefore) % wrap;
+      meter.refund(most(least(n, receipt.booking.n - refundedSince), 0), receipt.booking.time);
+    }
+    // The bucket has been that much lower ever since the take.
+    const Wide given = before - meter.level();
+    const Wide low = excess(steps_[own].low, given);
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+      steps_[i].low = i < own ? least(steps_[i].low, low) : excess(steps_[i].low, given);
+    }
+    if (--steps_[own].open == 0) steps_.erase(steps_.begin() + static_cast<std::ptrdiff_t>(own));
+  }
+
+  std::vector<Step> steps_;
+  Count serials_ = 0;
+  Count refunded_ = 0;
+  std::uint64_t epoch_ = 0;
+  // The bucket as it was last seen.
+  Time time_ = 0;
+  Wide level_;
+  Count rate_ = 0;
+};
+
+/// Commits an operation on a limit that may have a ledger.
+template <Algorithm A>
+void commit(Meter<A>& meter, Operation& operation, Ledger* ledger) {
+  if (ledger != nullptr && Ledger::concerns(operation)) {
+    ledger->commit(meter, operation);
+  } else {
+    commit(meter, operation);
+  }
+}
+
+}  // namespace ratekit::detail
