@@ -21,8 +21,8 @@ struct PolicyAccess;
 /// An algorithm and its settings as a value, for memory, Redis and HTTP alike.
 class Policy {
  public:
-  /// TokenBucket, LeakyBucket, FixedWindow, SlidingLog, SlidingCounter, Unlimited or Calendar. Later releases may add
-  /// values.
+  /// TokenBucket, LeakyBucket, FixedWindow, SlidingLog, SlidingCounter, Unlimited or CalendarWindow. Later releases may
+  /// add values.
   using Algorithm = detail::AlgorithmKind;
 
   static constexpr Policy tokenBucket(detail::CountArg capacity, detail::RateArg rate = Rate{}) {
@@ -43,7 +43,8 @@ class Policy {
   }
 
   static constexpr Policy calendar(detail::CountArg limit, Calendar periods) {
-    return {Algorithm::Calendar, detail::CalendarWindows::numbersOf(detail::CalendarWindows::settings(limit, periods))};
+    return {Algorithm::CalendarWindow,
+            detail::CalendarWindows::numbersOf(detail::CalendarWindows::settings(limit, periods))};
   }
 
   /// Admits every n >= 0 and records nothing, not even a block. Its limit is `INT64_MAX`.
@@ -61,7 +62,8 @@ class Policy {
   [[nodiscard]] std::string toString() const {
     std::string text{detail::nameOf(algorithm())};
     if (algorithm() == Algorithm::Unlimited) return text;
-    if (algorithm() == Algorithm::Calendar) return text.append(" ").append(detail::calendarToString(settings_.numbers));
+    if (algorithm() == Algorithm::CalendarWindow)
+      return text.append(" ").append(detail::calendarToString(settings_.numbers));
     text.append(" ").append(rate().toString());
     if (capacity() != rate().count()) text.append(" capacity=").append(std::to_string(capacity()));
     if (delayAfter() > 0) text.append(" delay-after=").append(std::to_string(delayAfter()));
@@ -115,7 +117,7 @@ struct PolicyAccess {
 /// The policy's settings, if they can go by `clock`.
 template <class Clock>
 const AnySettings& settingsFor(const Policy& policy, const Clock& clock) {
-  if (policy.algorithm() == AlgorithmKind::Calendar) requireEpoch1970(clock);
+  if (policy.algorithm() == AlgorithmKind::CalendarWindow) requireEpoch1970(clock);
   return PolicyAccess::settings(policy);
 }
 }  // namespace detail

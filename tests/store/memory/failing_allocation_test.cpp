@@ -61,6 +61,9 @@ TEST_CASE("a call in which any allocation fails changes nothing, and loses no ro
       [](Limits& in) { in.keyed.wait(in.fresh); },
       [](Limits& in) { in.log.wait(); },
       [](Limits& in) { decideAll(need(in.bucket), need(in.log), need(in.keyed, in.held), need(in.keyed, in.fresh)); },
+      [](Limits& in) {
+        static_cast<void>(takeAll(need(in.bucket), need(in.keyed, in.held), need(in.keyed, in.fresh)));
+      },
       [](Limits& in) { waitAll(need(in.bucket), need(in.log), need(in.keyed, in.fresh)); },
   };
   int failures = 0;

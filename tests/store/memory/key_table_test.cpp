@@ -130,6 +130,30 @@ TEST_CASE("traffic on one key clears away the others, and their memory") {
   CHECK(idle < 150'000);
 }
 
+TEST_CASE("a call under a plan, and a decision on a list, allocate nothing") {
+  ByNumber keyed{Policy::parse("100/s")};
+  TokenBucket site{100};
+  const Policy plan = Policy::parse("500/s");
+  keyed.with(plan).consume(1);
+  keyed.consume(2);
+  const Allocations before = Allocations::soFar();
+  const bool planned = keyed.with(plan).decide(1).allowed;
+  const bool together = decideAll(need(site), need(keyed, 2)).allowed;
+  const std::int64_t calls = Allocations::soFar().calls - before.calls;
+  CHECK(planned);
+  CHECK(together);
+  CHECK(calls == 0);
+}
+
+TEST_CASE("only a key with an open ticket pays for its record") {
+  ByNumber keyed{Policy::parse("100/s")};
+  for (int key = 0; key < 20'000; ++key) keyed.consume(key);
+  const Allocations before = Allocations::soFar();
+  for (int key = 0; key < 20'000; ++key) static_cast<void>(takeAll(need(keyed, key)));
+  const std::int64_t kept = Allocations::soFar().liveBytes - before.liveBytes;
+  CHECK(kept < 256 * 1000);  // at most an empty table in each shard
+}
+
 TEST_CASE("finding a key allocates nothing") {
   KeyedLimiter<std::string, ManualClock> keyed{Policy::parse("100/s")};
   const std::string key(200, 'k');

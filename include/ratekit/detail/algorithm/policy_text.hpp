@@ -60,16 +60,16 @@ inline Parsed<PolicyOptions> parseOptions(AlgorithmKind kind, std::string_view t
   while (!text.empty()) {
     const std::string_view name = trim(takeUntil(text, '='));
     const std::string_view value = takeUntilOption(text);
-    if (kind == AlgorithmKind::Calendar && isSameName(name, "anchor")) {
+    if (kind == AlgorithmKind::CalendarWindow && isSameName(name, "anchor")) {
       if (std::exchange(options.anchor, value)) return parseError("the option ", quote(name), " is given twice");
       continue;
     }
     const bool isCapacity = bucket && isSameName(name, "capacity");
     if (!isCapacity && !(leaky && isSameName(name, "delay-after"))) {
       return parseError("unknown option ", quote(name), " for ", nameOf(kind), "; expected ",
-                        bucket                            ? "capacity"
-                        : kind == AlgorithmKind::Calendar ? "anchor"
-                                                          : "none",
+                        bucket                                  ? "capacity"
+                        : kind == AlgorithmKind::CalendarWindow ? "anchor"
+                                                                : "none",
                         leaky ? " or delay-after" : "");
     }
     std::optional<Count>& option = isCapacity ? options.capacity : options.delayAfter;
@@ -107,13 +107,13 @@ inline Parsed<AnyAlgorithm::Settings> parsePolicy(std::string_view typed) {
                       " has no rate before its options; write it like token-bucket 5/s capacity=10");
   }
   const auto options = parseOptions(kind.value(), optionsText);
-  if (options && kind.value() == AlgorithmKind::Calendar) {
+  if (options && kind.value() == AlgorithmKind::CalendarWindow) {
     const auto numbers = parseCalendar(rateText, options.value().anchor);
     if (!numbers) return ParseError{numbers.error()};
     return Settings{kind.value(), numbers.value()};
   }
   const auto rate = parseRate(rateText);
-  if (!rate && kind.value() != AlgorithmKind::Calendar) return ParseError{rate.error()};
+  if (!rate && kind.value() != AlgorithmKind::CalendarWindow) return ParseError{rate.error()};
   if (!options) return ParseError{options.error()};
 
   const Fraction written = rate.value().written;

@@ -23,7 +23,7 @@ enum class AlgorithmKind : std::uint8_t {
   SlidingLog,
   SlidingCounter,
   Unlimited,
-  Calendar,
+  CalendarWindow,
 };
 
 template <Algorithm A>

@@ -83,7 +83,7 @@ auto startTake(const boost::asio::any_io_executor& executor, std::vector<Need> n
 template <class Token>
 auto startSettle(const boost::asio::any_io_executor& executor, std::shared_ptr<Adjustments> adjustments,
                  Token&& token) {
-  const auto start = [](const boost::asio::any_io_executor& on, auto handler, std::shared_ptr<Adjustments> job) {
+  const auto start = [](const boost::asio::any_io_executor& on, auto handler, const std::shared_ptr<Adjustments>& job) {
     Completion<> completion{on, std::move(handler), [job] { return std::tuple{job->isConfirmed()}; }};
     std::make_shared<AsyncWait>(on, job, std::move(completion), AsyncWait::OnCancel::Ignore)
         ->apply(job->operations, [] { return Nanos{0}; });

@@ -19,10 +19,10 @@ class BasicKeyedLimiter : public KeyedVerbs<Self, KeyView<K>, Clock> {
     return take(key, n, [n](AnyMeter& meter) { return meter.decide(n.value); });
   }
 
-  using Verbs::refund;
-  bool refund(KeyView<K> key, CountArg n, TimePointOf<Clock> takenAt) const {
-    return this->giveBack(key, n, toTime(takenAt));
-  }
+  // In memory these have nothing to confirm.
+  void refund(KeyView<K> key, CountArg n = 1) const { Verbs::refund(key, n); }
+  void refund(KeyView<K> key, CountArg n, TimePointOf<Clock> takenAt) const { this->giveBack(key, n, toTime(takenAt)); }
+  void reset(KeyView<K> key) const { Verbs::reset(key); }
 
  private:
   template <class Take>

@@ -45,6 +45,8 @@ class RememberedRefusals final : public StoreWrapper {
       forget(hash);
     } else if (isPlainRequest(operation) && operation.result.decision.reason == Reason::Limited) {
       succeeds([&] { remember(operation, hash); });
+    } else if (!answersTakes_ && operation.result.decision.allowed) {
+      forget(hash);  // another process has made room
     }
   }
 

@@ -103,9 +103,8 @@ class Completion {
 template <class Start>
 struct Initiation {
   using executor_type = boost::asio::any_io_executor;
-  [[nodiscard]] executor_type get_executor() const noexcept {
-    return executor;
-  }  // NOLINT(readability-identifier-naming)
+  // NOLINTNEXTLINE(readability-identifier-naming)
+  [[nodiscard]] executor_type get_executor() const noexcept { return executor; }
 
   template <class Handler, class... Arguments>
   void operator()(Handler&& handler, Arguments&&... arguments) const {

@@ -85,7 +85,7 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
                                 : 3 * maxCount),
           text(numbers.capacity),
           text(numbers.period / 1000),
-          text(settings.kind == AlgorithmKind::Calendar ? numbers.anchor : numbers.count),
+          text(settings.kind == AlgorithmKind::CalendarWindow ? numbers.anchor : numbers.count),
           isSupplied ? text(floorMicros(now)) : std::string{},
           text(extra[0]),
           text(extra[1]),

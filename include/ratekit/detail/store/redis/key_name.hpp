@@ -19,7 +19,7 @@ inline std::string keyName(std::string_view name, const Policy& policy, std::str
   text.reserve(56 + name.size() + key.size());
   appendPercentEncoded(text.append(colocate ? "ratekit:2:" : "ratekit:1:"), name, "{}:");
   text.append(":").append(nameOf(policy.algorithm())).append(":").append(std::to_string(numbers.period / 1000));
-  if (policy.algorithm() == AlgorithmKind::Calendar) text.append("@").append(std::to_string(numbers.anchor));
+  if (policy.algorithm() == AlgorithmKind::CalendarWindow) text.append("@").append(std::to_string(numbers.anchor));
   appendPercentEncoded(text.append(colocate ? ":{:" : ":"), key, "{}");
   if (colocate) text += '}';
   return text;

@@ -16,15 +16,7 @@ local whole, part, heldLimit, rate = 0, 0, limit, count
 if stored then changed, blocked, whole, part, heldLimit, rate = numbers(stored, 6) end
 isFaster = count > rate
 
--- One level less another, or 0.
-local function less(tokens, fraction, otherTokens, otherFraction)
-  tokens, fraction = tokens - otherTokens, fraction - otherFraction
-  if fraction < 0 then tokens, fraction = tokens - 1, fraction + period end
-  if tokens < 0 then return 0, 0 end
-  return tokens, fraction
-end
-
-local function levelAt(now) return less(whole, part, muldiv(now - changed, rate, period)) end
+local function levelAt(now) return less(period, whole, part, muldiv(now - changed, rate, period)) end
 
 function usedAt(now)
   local tokens, fraction = levelAt(now)
@@ -52,17 +44,17 @@ function giveBack(now, amount) take(now, -amount) end
 
 function lower(now, tokens, fraction)
   take(now, 0)
-  whole, part = less(whole, part, tokens, fraction)
+  whole, part = less(period, whole, part, tokens, fraction)
 end
 
 -- The booking was made at `first`, and left the level at `second` and a part. In a queue with an `undelayed` level,
 -- one that others stand behind stays.
 function unbook(now)
   take(now, 0)
-  local tokens, fraction = less(second, ARGV[base + 10] + 0, muldiv(max(now - first, 0), rate, period))
+  local tokens, fraction = less(period, second, ARGV[base + 10] + 0, muldiv(max(now - first, 0), rate, period))
   local undelayed = tonumber(ARGV[base + 11])
   if undelayed then
-    local above, aboveFraction = less(whole, part, max(tokens, undelayed), tokens >= undelayed and fraction or 0)
+    local above, aboveFraction = less(period, whole, part, max(tokens, undelayed), tokens >= undelayed and fraction or 0)
     if above + aboveFraction > 0 then return end
   end
   if tokens >= n then tokens, fraction = n, 0 end

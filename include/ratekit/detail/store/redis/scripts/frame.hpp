@@ -37,6 +37,14 @@ local function muldiv(a, b, c)
   return a * ((b - small) / c) + high * 128 + low, remainder
 end
 
+-- One level of a bucket less another, or 0. A level is whole + part / period.
+local function less(period, whole, part, otherWhole, otherPart)
+  whole, part = whole - otherWhole, part - otherPart
+  if part < 0 then whole, part = whole - 1, part + period end
+  if whole < 0 then return 0, 0 end
+  return whole, part
+end
+
 local function numbers(text, count)
   local ok, list = pcall(cjson.decode, text)
   ok = ok and type(list) == 'table' and #list == count

@@ -22,12 +22,6 @@ local function loadLedger(key, period, creates)
   local self, steps = {id = list[1], refunded = list[3]}, {}
   for i = 8, #list, 4 do steps[#steps + 1] = {unpack(list, i, i + 3)} end
 
-  local function less(whole, part, otherWhole, otherPart)
-    whole, part = whole - otherWhole, part - otherPart
-    if part < 0 then whole, part = whole - 1, part + period end
-    if whole < 0 then return 0, 0 end
-    return whole, part
-  end
   local function isBelow(whole, part, otherWhole, otherPart)
     return whole < otherWhole or whole == otherWhole and part < otherPart
   end
@@ -42,7 +36,7 @@ local function loadLedger(key, period, creates)
   end
 
   function self.observe(now, whole, part)
-    self.lowerTo(less(list[5], list[6], muldiv(max(now - list[4], 0), list[7], period)))
+    self.lowerTo(less(period, list[5], list[6], muldiv(max(now - list[4], 0), list[7], period)))
     self.lowerTo(whole, part)
   end
 
@@ -53,7 +47,7 @@ local function loadLedger(key, period, creates)
     if #steps > 64 then
       local lowest, lowestWhole, lowestPart
       for i = 2, #steps do
-        local riseWhole, risePart = less(steps[i][3], steps[i][4], steps[i - 1][3], steps[i - 1][4])
+        local riseWhole, risePart = less(period, steps[i][3], steps[i][4], steps[i - 1][3], steps[i - 1][4])
         if not lowest or isBelow(riseWhole, risePart, lowestWhole, lowestPart) then
           lowest, lowestWhole, lowestPart = i, riseWhole, risePart
         end
@@ -70,7 +64,7 @@ local function loadLedger(key, period, creates)
     if own == 0 then return nil end
     local whole, part = steps[own][3], steps[own][4]
     if whole >= n then whole, part = n, 0 end
-    for i = own, #steps do steps[i][3], steps[i][4] = less(steps[i][3], steps[i][4], whole, part) end
+    for i = own, #steps do steps[i][3], steps[i][4] = less(period, steps[i][3], steps[i][4], whole, part) end
     for i = 1, own - 1 do cap(steps[i], steps[own][3], steps[own][4]) end
     steps[own][2] = steps[own][2] - 1
     if steps[own][2] == 0 then table.remove(steps, own) end
