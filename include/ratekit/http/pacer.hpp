@@ -1,0 +1,115 @@
+#pragma once
+
+// The client's side of a rate limit. It needs only the standard library.
+
+#include <chrono>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include <ratekit/detail/front/http/pacer_store.hpp>
+#include <ratekit/detail/wait/block_on.hpp>
+#include <ratekit/http/request.hpp>
+
+namespace ratekit::http {
+
+namespace detail {
+struct PacerAccess;
+}  // namespace detail
+
+struct PacerOptions {
+  /// The longest that a header can hold calls back. One call then goes, to ask again.
+  std::chrono::nanoseconds maxWait = std::chrono::hours{1};
+};
+
+/// Keeps calls to someone else's API within the limits that its answers state. Use one for each quota. Callers start in
+/// the order they came. Thread-safe and move-only.
+class Pacer {
+ public:
+  /// One call in flight. Destroyed unfinished, it frees its place. Move-only; it may outlive its pacer.
+  class [[nodiscard]] Call {
+   public:
+    Call() = default;
+    Call(Call&& other) noexcept : store_{std::move(other.store_)}, record_{std::exchange(other.record_, {})} {}
+    Call& operator=(Call&& other) noexcept {
+      Call old{std::move(other)};
+      std::swap(store_, old.store_);
+      std::swap(record_, old.record_);
+      return *this;
+    }
+    ~Call() {
+      if (*this) store_->abandon(record_);
+    }
+
+    /// True from its start until it is finished.
+    explicit operator bool() const noexcept { return record_.number != 0; }
+
+    /// Reports the server's answer, whatever its status. It does nothing if the call is false.
+    void finish(int status, std::span<const HeaderView> headers = {}) {
+      if (*this) store_->finish(record_, status, headers);
+    }
+
+   private:
+    friend Pacer;
+
+    std::shared_ptr<detail::PacerStore> store_;
+    detail::CallRecord record_;
+  };
+
+  Pacer() : Pacer{PacerOptions{}} {}
+  explicit Pacer(PacerOptions options, const AnyClock& clock = {})
+      : store_{std::make_shared<detail::PacerStore>(detail::checkedPeriod("maxWait", options.maxWait), clock)} {}
+
+  /// Under a `ManualClock`, time counts from 1970.
+  template <WaitableClock Clock>
+  explicit Pacer(Clock clock) : Pacer{PacerOptions{}, AnyClock{std::move(clock)}} {}
+
+  Pacer(Pacer&&) noexcept = default;
+  Pacer& operator=(Pacer&&) noexcept = default;
+  ~Pacer() = default;
+
+  /// Blocks until a call may go. `tokens` counts against the limits on tokens, if the server states any.
+  Call start(detail::CountArg tokens = 0) { return await(tokens, detail::forever); }
+
+  /// False unless the call may go at once.
+  Call tryStart(detail::CountArg tokens = 0) { return await(tokens, 0); }
+
+  /// False if the time ran out first.
+  Call startFor(detail::DurationArg timeout, detail::CountArg tokens = 0) { return await(tokens, timeout.timeout()); }
+
+#if RATEKIT_HAS_STOP_TOKEN
+  /// False if a stop was requested first.
+  Call start(const std::stop_token& stop, detail::CountArg tokens = 0) { return await(tokens, detail::forever, stop); }
+#endif
+
+ private:
+  friend detail::PacerAccess;
+
+  /// No call counts for more, so that the running totals cannot overflow.
+  static constexpr detail::Count mostTokens = 1'000'000'000;
+
+  /// The operation that starts `call`, which must stay where it is meanwhile.
+  detail::Operation prepare(Call& call, detail::Count tokens) {
+    call.store_ = store_;
+    call.record_.cost = {1, detail::least(tokens, mostTokens)};
+    return store_->startOf(call.record_);
+  }
+
+  template <class Stop = detail::NoStop>
+  Call await(detail::CountArg tokens, detail::Nanos timeout, const Stop& stop = {}) {
+    if (tokens.value < 0) detail::fail("tokens is ", tokens.value, "; expected 0 or more");
+    Call call;
+    detail::blockOn(prepare(call, tokens.value), {timeout}, stop);
+    return call;
+  }
+
+  std::shared_ptr<detail::PacerStore> store_;
+};
+
+namespace detail {
+struct PacerAccess {
+  static Operation prepare(Pacer& pacer, Pacer::Call& call, Count tokens) { return pacer.prepare(call, tokens); }
+};
+}  // namespace detail
+
+}  // namespace ratekit::http

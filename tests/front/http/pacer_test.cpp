@@ -1,0 +1,207 @@
+#include <atomic>
+#include <set>
+#include <thread>
+#include <vector>
+
+#include <ratekit/http/pacer.hpp>
+
+#include "support/catch.hpp"
+#include "support/waiting.hpp"
+
+namespace {
+
+using Views = std::vector<http::HeaderView>;
+
+struct Paced {
+  explicit Paced(int status, const Views& headers, http::PacerOptions options = {}) : pacer{options, clock} {
+    pacer.start().finish(status, headers);
+  }
+
+  /// How many calls may be in flight now, up to 100.
+  std::size_t room(int tokens = 0) {
+    std::vector<http::Pacer::Call> calls;
+    while (calls.size() < 100) {
+      if (!calls.emplace_back(pacer.tryStart(tokens))) return calls.size() - 1;
+    }
+    return calls.size();
+  }
+
+  /// How long the next call waits. It is answered without headers.
+  std::chrono::nanoseconds wait(int tokens = 0, int status = 200) {
+    const auto before = clock.now();
+    pacer.start(tokens).finish(status);
+    return clock.now() - before;
+  }
+
+  ManualClock clock = ManualClock::autoAdvancing();
+  http::Pacer pacer;
+};
+
+constexpr http::HeaderView serverDate{"Date", "Tue, 14 Nov 2023 22:13:20 GMT"};  // 1700000000
+
+}  // namespace
+
+TEST_CASE("until the first answer one call goes at a time") {
+  http::Pacer pacer{ManualClock{}};
+  http::Pacer::Call first = pacer.start();
+  CHECK_FALSE(pacer.tryStart());
+  first = {};
+  http::Pacer::Call second = pacer.tryStart();
+  REQUIRE(second);
+  second.finish(200);
+  CHECK_FALSE(second);
+  first = pacer.tryStart();
+  CHECK(pacer.tryStart());
+}
+
+TEST_CASE("a pacer reads when a spent limit resets") {
+  const auto headers = GENERATE(values<Views>({
+      {serverDate, {"x-ratelimit-remaining", "0"}, {"x-ratelimit-reset", "1700000030"}},
+      {serverDate, {"X-RATE-LIMIT-REMAINING ", "\t0 "}, {"X-Rate-Limit-Reset", " 1700000030000\r"}},
+      {serverDate, {"X-RateLimit-Remaining", "0.0"}, {"X-RateLimit-Reset", "30"}},
+      {{"X-RateLimit-Remaining", "-1"}, {"X-RateLimit-Reset", "30"}},
+      {{"X-RateLimit-Remaining", "0"}, {"X-RateLimit-Reset", "99"}, {"X-RateLimit-Reset-After", "30.000"}},
+      {{"x-ratelimit-remaining-requests", "0"}, {"x-ratelimit-reset-requests", "0m29.5s500ms"}},
+      {serverDate,
+       {"anthropic-ratelimit-requests-remaining", "0"},
+       {"anthropic-ratelimit-requests-reset", "2023-11-14T23:13:50.000+01:00"}},
+      {{"RateLimit-Limit", "5, 5;w=60"}, {"RateLimit-Remaining", "0"}, {"RateLimit-Reset", "30"}},
+      {{"ratelimit", "Limit=5,remaining = 0 ,  reset=30"}},
+      {{"RateLimit", R"("a,\";r=9";r=0;t=30;pk=:YQ==:, "day";r=7;t=999)"}},
+      {{"RateLimit", R"("sec";a=3;w=1)"}, {"RateLimit", R"("min"; a=0; w=30)"}},
+      {{"RateLimit", R"("min";r=0)"}, {"RateLimit-Policy", R"("sec";q=1;w=1, "min";q=5;w=30)"}},
+  }));
+  CAPTURE(headers.back().value);
+  CHECK(Paced{200, headers}.wait() == 30s);
+}
+
+TEST_CASE("a refusal pauses all calls for as long as it says, and a little more") {
+  const auto [status, header] = GENERATE(table<int, http::HeaderView>({
+      {429, {"Retry-After", "30"}},
+      {503, {"retry-after", " 30.0"}},
+      {403, {"retry-after-ms", "30000"}},
+      {429, {"Retry-After", "Tue, 14 Nov 2023 22:13:50 GMT"}},
+      {429, {"Retry-After", "Tuesday, 14-Nov-23 22:13:50 GMT"}},
+      {429, {"Retry-After", "Tue Nov 14 22:13:50 2023"}},
+      {403, {"RateLimit", "remaining=0, reset=30"}},
+  }));
+  CAPTURE(header.value);
+  const auto wait = Paced{status, {serverDate, header}}.wait();
+  CHECK(wait >= 30s);
+  CHECK(wait <= 31s);
+}
+
+TEST_CASE("an unreadable header is ignored") {
+  const char* value = GENERATE("", "soon", "1e9", "0x10", "1.2.3", "Tue, 31 Nov 2023 22:13:50 GMT", "2023-11-14T22:13");
+  const Views headers{{"Retry-After", value}, {"X-RateLimit-Remaining", value}, {"RateLimit", value}, {"Date", value}};
+  CHECK(Paced{403, headers}.room() == 100);
+}
+
+TEST_CASE("no header stalls callers beyond maxWait") {
+  const auto [status, header] = GENERATE(table<int, http::HeaderView>({
+      {429, {"Retry-After", "99999999999999999999999"}},
+      {429, {"Retry-After", "Fri, 31 Dec 9999 23:59:59 GMT"}},
+      {200, {"RateLimit", "limit=0, remaining=0, reset=999999999999999"}},
+  }));
+  CHECK(Paced{status, {header}}.wait() == 1h);
+  CHECK(Paced{status, {header}, {.maxWait = 5s}}.wait() == 5s);
+}
+
+TEST_CASE("refusals that name no time double the pause, and then one call goes first") {
+  Paced api{429, {}};
+  for (const auto shortest : {500ms, 1000ms, 2000ms}) {
+    const auto wait = api.wait(0, 429);
+    CHECK(wait >= shortest);
+    CHECK(wait <= 2 * shortest);
+  }
+  api.clock.advance(8s);
+  CHECK(api.room() == 1);
+  api.wait();
+  CHECK(api.room() == 100);
+}
+
+TEST_CASE("pacers that are refused together come back apart") {
+  std::set<std::chrono::nanoseconds> waits;
+  for (int i = 0; i < 20; ++i) waits.insert(Paced{429, {{"Retry-After", "10"}}}.wait());
+  CHECK(*waits.rbegin() - *waits.begin() > 200ms);
+}
+
+TEST_CASE("calls in flight count against an answer, and a late one undoes nothing") {
+  const auto left = [](const char* n) { return Views{{"RateLimit-Remaining", n}, {"RateLimit-Reset", "60"}}; };
+  Paced api{200, left("10")};
+  CHECK(api.room() == 10);
+  http::Pacer::Call first = api.pacer.start();
+  http::Pacer::Call second = api.pacer.start();
+  http::Pacer::Call third = api.pacer.start();
+  third.finish(200, left("7"));
+  CHECK(api.room() == 5);
+  second.finish(200, left("1"));
+  CHECK(api.room() == 0);
+  first.finish(200, left("9"));
+  CHECK(api.room() == 0);
+}
+
+TEST_CASE("a late answer from the last window does not close the new one") {
+  Paced api{200, {{"RateLimit", "limit=50, remaining=1, reset=10"}}};
+  http::Pacer::Call late = api.pacer.start();
+  api.pacer.start().finish(200, Views{{"RateLimit", "limit=50, remaining=49, reset=60"}});
+  late.finish(200, Views{{"RateLimit", "limit=50, remaining=0, reset=1"}});
+  CHECK(api.room() == 48);
+}
+
+TEST_CASE("tokens count against a limit on tokens, which refills evenly") {
+  const Views headers{{"x-ratelimit-limit-tokens", "6000"},
+                      {"x-ratelimit-remaining-tokens", "1000"},
+                      {"x-ratelimit-reset-tokens", "50s"}};
+  CHECK(Paced{200, headers}.room(300) == 3);
+  CHECK(Paced{200, headers}.room(0) == 100);
+  CHECK(Paced{200, headers}.wait(2000) == 10s);
+  CHECK(Paced{200, headers}.wait(9000) == 50s);
+}
+
+TEST_CASE("a limit that the server stops stating is forgotten after its reset") {
+  Paced api{200, {{"RateLimit", "limit=2, remaining=0, reset=10"}}};
+  api.wait();
+  CHECK(api.room() == 100);
+}
+
+TEST_CASE("callers of a pacer start in order, time out and stop") {
+  const ManualClock clock;
+  http::Pacer pacer{{.maxWait = 1min}, clock};
+  http::Pacer::Call first = pacer.start();
+  std::stop_source stop;
+  auto stopped = asleep(clock, 1, [&] { return pacer.start(stop.get_token()); });
+  auto second = asleep(clock, 2, [&] { return pacer.start(); });
+  auto third = asleep(clock, 3, [&] { return pacer.startFor(5s); });
+  stop.request_stop();
+  CHECK_FALSE(stopped.get());
+  first.finish(200, Views{{"RateLimit", "limit=2, remaining=1, reset=10"}});
+  const http::Pacer::Call held = second.get();
+  CHECK(held);
+  clock.advance(5s);
+  CHECK_FALSE(third.get());
+}
+
+TEST_CASE("threads that share a pacer start no more than remains") {
+  Paced api{200, {{"RateLimit", "limit=500, remaining=300, reset=60"}}};
+  std::atomic<int> remaining = 300;
+  std::vector<std::jthread> threads(8);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread{[&] {
+      while (http::Pacer::Call call = api.pacer.tryStart()) {
+        const std::string value = "limit=500, reset=60, remaining=" + std::to_string(--remaining);
+        call.finish(200, Views{{"RateLimit", value}});
+      }
+    }};
+  }
+  threads.clear();
+  CHECK(remaining == 0);
+}
+
+TEST_CASE("a call may outlive its pacer, and bad settings are named") {
+  http::Pacer::Call call = http::Pacer{}.start();
+  CHECK(call);
+  call.finish(200);
+  CHECK_COMPLAINS("maxWait is 0 ns; expected", http::Pacer{{.maxWait = 0s}});
+  CHECK_COMPLAINS("tokens is -1; expected 0 or more", http::Pacer{}.start(-1));
+}
