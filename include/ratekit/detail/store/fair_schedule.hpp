@@ -38,7 +38,7 @@ class FairSchedule {
 
   /// Schedules a flow that has no requests yet.
   void add(Flow& flow, Count piece, Time now) {
-    if (now >= after(sampledAt_, grace)) {
+    if (now >= after(sampledAt_, samplePeriod)) {
       oldestStart_ = std::exchange(sampled_, virtualTime_);
       sampledAt_ = now;
     }
@@ -63,6 +63,9 @@ class FairSchedule {
   }
 
  private:
+  /// Long enough for a key to catch up after its thread was off the processor for a few time slices.
+  static constexpr Nanos samplePeriod = 250'000'000;
+
   struct ByFinish {
     bool operator()(const Flow* a, const Flow* b) const noexcept {
       return a->finish == b->finish ? a->ticket < b->ticket : a->finish < b->finish;
@@ -82,7 +85,7 @@ class FairSchedule {
   std::set<Flow*, ByFinish> flows_;
   std::uint64_t tickets_ = 0;
   Wide virtualTime_;
-  // The virtual time of one to two graces ago. No key starts before it, so one that trickles saves nothing up.
+  // The virtual time of one to two sample periods ago. No key starts before it, so one that trickles saves nothing up.
   Wide oldestStart_;
   Wide sampled_;
   Time sampledAt_ = longAgo;
