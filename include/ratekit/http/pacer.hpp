@@ -3,11 +3,12 @@
 // The client's side of a rate limit. It needs only the standard library.
 
 #include <chrono>
+#include <concepts>
 #include <memory>
 #include <span>
 #include <utility>
 
-#include <ratekit/detail/front/http/pacer_store.hpp>
+#include <ratekit/detail/front/http/pacer/pacer_store.hpp>
 #include <ratekit/detail/wait/block_on.hpp>
 #include <ratekit/http/request.hpp>
 
@@ -61,8 +62,9 @@ class Pacer {
       : store_{std::make_shared<detail::PacerStore>(detail::checkedPeriod("maxWait", options.maxWait), clock)} {}
 
   /// Under a `ManualClock`, time counts from 1970.
-  template <WaitableClock Clock>
-  explicit Pacer(Clock clock) : Pacer{PacerOptions{}, AnyClock{std::move(clock)}} {}
+  template <class Clock>
+  requires(!std::same_as<Clock, Pacer> && WaitableClock<Clock>) explicit Pacer(Clock clock)
+      : Pacer{PacerOptions{}, AnyClock{std::move(clock)}} {}
 
   Pacer(Pacer&&) noexcept = default;
   Pacer& operator=(Pacer&&) noexcept = default;

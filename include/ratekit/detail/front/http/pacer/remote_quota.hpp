@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include <ratekit/detail/front/http/stated_limits.hpp>
+#include <ratekit/detail/front/http/pacer/stated_limits.hpp>
 #include <ratekit/detail/vocabulary/wide.hpp>
 
 namespace ratekit::http::detail {
@@ -118,10 +118,12 @@ class RemoteQuota {
 
   /// The server refused a call, and this limit was spent. `retryAt` is the time that it named, if any.
   /// Returns when the limit next has room.
-  Time noteRefusal(const CallRecord& call, std::optional<Time> retryAt, bool isNew) noexcept {
+  Time noteRefusal(const CallRecord& call, std::optional<Time> retryAt, bool isNew, Time now) noexcept {
     if (std::exchange(isWary_, true) && refill_ == Refill::Steady)
       reserve_ = least(reserve_ + of(call.cost), *limit_ / 2);
-    if (isNew) pause_ = least(2 * pause_, maxWait_);
+    // The refusal may be another client's doing, so the pause must not grow far past what the server asks for.
+    const Nanos asked = retryAt ? until(now, *retryAt) : pause_;
+    if (isNew) pause_ = most(pause_, least(pause_ + asked, retryAt ? 4 * asked : 64 * oneSecond));
     if (refill_ == Refill::Steady) return forecast_ ? forecast_->timeOf(forecast_->from + 1) : resetAt_;
     refill_ = Refill::Some;
     isWholeAtReset_ = false;

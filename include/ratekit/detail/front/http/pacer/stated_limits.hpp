@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include <ratekit/detail/front/http/time_text.hpp>
+#include <ratekit/detail/front/http/pacer/time_text.hpp>
 
 // From a response's headers to what they say of the server's limits. What is unreadable is left out.
 

@@ -6,7 +6,7 @@
 #include <span>
 
 #include <ratekit/clock/any_clock.hpp>
-#include <ratekit/detail/front/http/upstream.hpp>
+#include <ratekit/detail/front/http/pacer/upstream.hpp>
 #include <ratekit/detail/store/store.hpp>
 #include <ratekit/detail/wait/waiter.hpp>
 

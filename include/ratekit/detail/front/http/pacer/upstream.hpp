@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include <ratekit/detail/front/http/remote_quota.hpp>
+#include <ratekit/detail/front/http/pacer/remote_quota.hpp>
 
 namespace ratekit::http::detail {
 
@@ -67,7 +67,7 @@ class Upstream {
       RemoteQuota* quota = find(stated);
       if (quota == nullptr) continue;
       quota->learn(stated, call, ledger_, now);
-      if (isRefusal && isSpent(stated)) roomAt = most(roomAt, quota->noteRefusal(call, retryAt, isNews));
+      if (isRefusal && isSpent(stated)) roomAt = most(roomAt, quota->noteRefusal(call, retryAt, isNews, now));
     }
     if (isRefusal) {
       backOff(retryAt, roomAt, isNews, now);
