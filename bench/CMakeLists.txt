@@ -32,6 +32,10 @@ if(TARGET ratekit_redis_server AND TARGET ratekit::asio)
   ratekit_program(ratekit_growth_bench growth_bench.cpp LINK benchmark::benchmark_main ratekit_redis_server ratekit::asio)
 endif()
 
+if(TARGET ratekit::asio)
+  ratekit_program(ratekit_fair_bench fair_bench.cpp LINK benchmark::benchmark_main ratekit::asio)
+endif()
+
 if(UNIX)
   ratekit_program(ratekit_http_bench http_bench.cpp LINK benchmark::benchmark_main)
 endif()

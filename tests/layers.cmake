@@ -7,6 +7,7 @@ set(layers
     "detail/store/|redis/(options|transport)"
     "detail/wait/"
     "detail/front/basic_(limiter|bucket|window)|detail/front/limiter_access|token_bucket|leaky_bucket|fixed_window|sliding_|policy_limiter"
+    "fair_limiter|detail/front/http/pacer/|http/(pacer|request)"
     "detail/front/[a-z_]*[.]|keyed_limiter|need|decide_all|ratekit[.]"
     "redis|asio"
     "detail/front/http/|http/")

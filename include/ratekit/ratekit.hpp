@@ -14,5 +14,6 @@
 
 #ifndef RATEKIT_NO_THREADS
 #include <ratekit/decide_all.hpp>
+#include <ratekit/fair_limiter.hpp>
 #include <ratekit/keyed_limiter.hpp>
 #endif
