@@ -15,6 +15,7 @@
 
 #ifndef RATEKIT_NO_THREADS
 #include <ratekit/decide_all.hpp>
+#include <ratekit/fair_limiter.hpp>
 #include <ratekit/keyed_limiter.hpp>
 #include <ratekit/ticket.hpp>
 #endif
