@@ -8,6 +8,9 @@
 #include <utility>
 #include <vector>
 
+#include <ratekit/asio/acquire.hpp>
+#include <ratekit/asio/fair_limiter.hpp>
+#include <ratekit/asio/pacer.hpp>
 #include <ratekit/detail/front/async_calls.hpp>
 #include <ratekit/ratekit.hpp>
 

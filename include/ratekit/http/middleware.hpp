@@ -46,11 +46,13 @@ class Middleware {
 
   Verdict take(const Request& request, detail::Charges& charges) const {
     rules_->listCharges(request, charges);
-    if (charges.operations().empty()) return {};
+    if (charges.isEmpty()) return {};
     const detail::Time wallClock = rules_->wallClock();
     detail::applyAll(charges.operations(),
                      [this](const detail::Operation& refused) { return rules_->mayLookUp(refused); });
-    return rules_->verdictOn(request, charges, wallClock);
+    Verdict verdict = rules_->verdictOn(request, charges, wallClock);
+    if (charges.mustUndo) detail::applyAll(charges.operations());
+    return verdict;
   }
 
   std::shared_ptr<const detail::RuleSet> rules_;

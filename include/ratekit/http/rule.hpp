@@ -20,7 +20,8 @@ struct Rule {
   std::string method{};
   /// Empty for any. `*` stands for one segment, and at the end for all that follows: as in "/users/*/posts".
   std::string path{};
-  /// A `Policy`, for a limiter in memory; a `redis::Limiter`; or a `KeyedLimiter<std::string, Clock>` that you keep.
+  /// A `Policy`, for a limiter in memory; a `redis::Limiter`; or a `KeyedLimiter<std::string, Clock>`.
+  /// For work in flight: `InFlight{n}`, or any of the limiters that give a `Permit`.
   detail::LimiterArg limiter;
   KeyGenerator key = byAddress();
   /// 1 if left out.

@@ -30,6 +30,12 @@ struct Verdict {
 
   explicit operator bool() const noexcept { return allowed; }
 
+  /// To be called once the response is sent: frees the request's places in flight. A 503 or 504 tells an
+  /// `AdaptiveLimiter` of overload. It acts once for all copies of the verdict; without it, the last copy frees them.
+  void finish(int responseStatus) const noexcept {
+    if (open) open->finish(responseStatus);
+  }
+
   /// Tells the true cost of the request to a rule that `settles`, once, as `Ticket::settle` does. It does nothing if
   /// the request was refused or the rule did not apply.
   bool settle(std::string_view rule, detail::CountArg cost) const {

@@ -54,7 +54,7 @@ auto startDecide(const boost::asio::any_io_executor& executor, std::vector<Need>
     std::make_shared<AsyncWait>(on, job, completionOf(on, std::move(handler), job), onCancel)
         ->apply(job->operations(), [&own = *job] {
           own.result = summarize(own.operations(), Tightest::SmallestShare).decision;
-          return Nanos{0};
+          return AsyncWait::FollowUp{};
         });
   };
   return boost::asio::async_initiate<Token, DecideSignature>(Initiation{executor, start}, token, std::move(needs));
@@ -74,7 +74,7 @@ auto startTake(const boost::asio::any_io_executor& executor, std::vector<Need> n
         ->apply(job->operations, [&own = *job] {
           TicketAccess::close(own.opened, own.operations);
           own.result = std::move(own.opened);
-          return Nanos{0};
+          return AsyncWait::FollowUp{};
         });
   };
   return boost::asio::async_initiate<Token, TakeSignature>(Initiation{executor, start}, token, std::move(needs));
@@ -86,7 +86,7 @@ auto startSettle(const boost::asio::any_io_executor& executor, std::shared_ptr<A
   const auto start = [](const boost::asio::any_io_executor& on, auto handler, const std::shared_ptr<Adjustments>& job) {
     Completion<> completion{on, std::move(handler), [job] { return std::tuple{job->isConfirmed()}; }};
     std::make_shared<AsyncWait>(on, job, std::move(completion), AsyncWait::OnCancel::Ignore)
-        ->apply(job->operations, [] { return Nanos{0}; });
+        ->apply(job->operations, [] { return AsyncWait::FollowUp{}; });
   };
   return boost::asio::async_initiate<Token, SettleSignature>(Initiation{executor, start}, token,
                                                              std::move(adjustments));

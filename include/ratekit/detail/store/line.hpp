@@ -8,8 +8,8 @@
 #include <ratekit/detail/clock/clock_access.hpp>
 #include <ratekit/detail/store/operation.hpp>
 
-// Lock order, for the whole library: lines, by address; then the cells and shards of limits, by address; then a
-// timeline; then a signal. No lock is held during a round trip.
+// Lock order, for the whole library: a fair queue; lines, by address; the state of limits, which for cells and shards
+// is by address; a timeline; a signal. None of these is held during a round trip.
 
 namespace ratekit::detail {
 

@@ -28,6 +28,12 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
     Ignore,
   };
 
+  /// What is to be done between the results and the completion.
+  struct FollowUp {
+    Nanos delay = 0;
+    bool appliesAgain = false;  // the operations have been changed
+  };
+
   /// `owner` keeps alive the operations and all that they refer to.
   AsyncWait(const boost::asio::any_io_executor& executor, std::shared_ptr<void> owner, Completion<> completion,
             OnCancel onCancel = OnCancel::CompleteAfterReply)
@@ -47,8 +53,8 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
     start();
   }
 
-  /// Applies the operations once. `then()` reads the results, and returns a delay to sit out before completing.
-  void apply(std::span<Operation> operations, std::function<Nanos()> then,
+  /// Applies the operations once. `then()` reads the results, and says what is left to do.
+  void apply(std::span<Operation> operations, std::function<FollowUp()> then,
              std::function<bool(const Operation&)> mayAsk = nullptr) {
     operations_ = operations;
     then_ = std::move(then);
@@ -139,13 +145,16 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
   }
 
   void readResults() {
-    const std::function<Nanos()> then = std::exchange(then_, nullptr);
-    if (const Nanos delay = stopped() ? 0 : then(); delay > 0) {
+    const std::function<FollowUp()> then = std::exchange(then_, nullptr);
+    const bool isCancelled = stopped();
+    const auto [delay, appliesAgain] = isCancelled ? FollowUp{} : then();
+    if (delay > 0) {
       delayPlace_.emplace(Place{operations_.data(), std::make_shared<Line>(), ClockRef{realTime_}});
       waiter_.emplace(operations_, *delayPlace_, delay, static_cast<Signal&>(*this));
       return;
     }
-    if (stopped()) giveBack();
+    if (appliesAgain) transaction_.emplace(operations_);
+    if (isCancelled) giveBack();
     dismissed();
   }
 
@@ -195,7 +204,7 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
   std::optional<Transaction> transaction_;
   std::unique_ptr<RemoteCall> call_;
   std::function<bool(const Operation&)> mayAsk_;
-  std::function<Nanos()> then_;
+  std::function<FollowUp()> then_;
 
   std::optional<Places> places_;
   std::optional<Place> delayPlace_;

@@ -58,7 +58,8 @@ class Waiter {
     if (isDone_ || !hasJoined_) return;
     const std::lock_guard lock{*this};
     leave(WaitResult::Status::GaveUp);
-    for (Place& place : places_) serve(*place.line, place.clock.now(), place.now);
+    for (Place& place : places_) place.now = place.clock.now();
+    for (Place& place : places_) serve(*place.line, place.now, place.now);
   }
 
   Next step() {

@@ -24,3 +24,26 @@ TEST_CASE("a request that is cancelled during its delay gives its place back") {
   CHECK(ended == boost::asio::error::operation_aborted);
   CHECK(queue.available("shared") == 3);
 }
+
+TEST_CASE("a verdict from asyncAdmit holds its permit, and one that finds none costs nothing") {
+  KeyedLimiter rate{Policy::tokenBucket(10)};
+  const http::Middleware limits{
+      {{.limiter = http::InFlight{1}}, {.name = "rate", .limiter = rate, .key = http::sharedKey()}}};
+  boost::asio::io_context io;
+  boost::asio::ip::tcp::socket socket{io};
+  const auto admit = [&] {
+    http::Verdict verdict;
+    http::asyncAdmit(limits, boost::beast::http::request_header<>{}, socket,
+                     [&](auto, http::Verdict given) { verdict = std::move(given); });
+    io.restart();
+    io.run();
+    return verdict;
+  };
+  {
+    const http::Verdict held = admit();
+    CHECK(held);
+    CHECK(admit().status == 429);
+    CHECK(rate.available("shared") == 9);
+  }
+  CHECK(admit());
+}

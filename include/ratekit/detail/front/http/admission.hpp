@@ -19,7 +19,7 @@ struct Admission {
                     Completion<> completion) {
     const auto then = [&own = *job, wallClock = job->rules->wallClock()] {
       own.result = own.rules->verdictOn(own.request.get(), own.charges, wallClock);
-      return std::exchange(own.result.delay, {}).count();
+      return AsyncWait::FollowUp{std::exchange(own.result.delay, {}).count(), own.charges.mustUndo};
     };
     const auto mayAsk = [&own = *job](const Operation& refused) { return own.rules->mayLookUp(refused); };
     std::make_shared<AsyncWait>(executor, job, std::move(completion), AsyncWait::OnCancel::CompleteAtOnce)

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <ratekit/detail/front/http/limiter_arg.hpp>
 #include <ratekit/detail/front/http/open_charges.hpp>
@@ -37,7 +38,24 @@ class Charges {
     operation.policy = &plans_.emplace_front(plan);
   }
 
-  std::shared_ptr<OpenCharges> open;  // if a rule that settles applies
+  [[nodiscard]] bool isEmpty() const noexcept { return operations_.empty() && places.empty(); }
+
+  /// Turns the takes into their undoing, for the caller to apply.
+  void prepareUndo() noexcept {
+    for (Operation& operation : operations_) operation.verb = Verb::Undo;
+    mustUndo = true;
+  }
+
+  /// What a rule on work in flight asks for.
+  struct WantedPlaces {
+    std::size_t rule;
+    std::string key;
+    Count n;
+  };
+
+  std::vector<WantedPlaces> places;
+  std::shared_ptr<OpenCharges> open;  // if a rule that settles applies, or permits are held
+  bool mustUndo = false;
 
   /// To be called once, after the last `add`.
   std::span<Operation> arranged() {

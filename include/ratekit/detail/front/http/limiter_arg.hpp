@@ -9,7 +9,10 @@
 #include <string_view>
 
 #include <ratekit/clock/any_clock.hpp>
+#include <ratekit/detail/front/http/permit_gate.hpp>
+#include <ratekit/http/in_flight.hpp>
 #include <ratekit/http/request.hpp>
+#include <ratekit/keyed_concurrency_limiter.hpp>
 #include <ratekit/keyed_limiter.hpp>
 
 namespace ratekit::http::detail {
@@ -35,11 +38,17 @@ struct LimiterArg {
 
   template <BringsPolicy L>
   LimiterArg(const L& limiter) : store{LimiterAccess::store(limiter)}, policy{limiter.policy()} {}
+
+  LimiterArg(InFlight bare) : inFlight{checkedCount("InFlight", bare.limit)} {}
+
+  template <PermitLimiter L>
+  LimiterArg(const L& limiter) : gate{PermitGate::of(limiter)} {}
   // NOLINTEND(google-explicit-constructor)
 
-  /// A bare policy gets a limiter of its own. Without a clock, aligned windows follow UTC, as they do in Redis, and so
-  /// does a rule whose plans may have such windows.
+  /// A bare policy or `InFlight` gets a limiter of its own. Without a clock, aligned windows follow UTC, as they do in
+  /// Redis, and so does a rule whose plans may have such windows.
   [[nodiscard]] LimiterArg withStore(const std::optional<AnyClock>& clock, bool hasPlans) const {
+    if (inFlight) return KeyedConcurrencyLimiter<>{*inFlight};
     if (store || !policy) return *this;
     const AnyClock real =
         hasPlans || isAligned(policy->algorithm()) ? AnyClock{std::chrono::system_clock{}} : AnyClock{};
@@ -50,6 +59,8 @@ struct LimiterArg {
   std::shared_ptr<Store> store;
   std::optional<Policy> policy;                         // that comes with each call
   std::function<Policy(std::string_view)> policyOfKey;  // where none does
+  std::optional<Count> inFlight;
+  std::optional<PermitGate> gate;  // in place of a store
 };
 
 }  // namespace ratekit::http::detail
