@@ -4,8 +4,10 @@ cmake_minimum_required(VERSION 3.21)
 set(layers
     "detail/vocabulary/|parsed|rate[.]|decision|limiter|threading|bucket_options|keyed/|calendar[.]"
     "detail/algorithm/|detail/clock/|clock/|reservation|policy[.]"
-    "detail/store/|redis/(options|transport)"
+    "detail/store/|redis/(options|concurrency_options|transport)"
+    "permit[.]"
     "detail/wait/"
+    "detail/front/permit_verbs|concurrency_limiter|keyed_concurrency_limiter|adaptive_limiter"
     "detail/front/basic_(limiter|bucket|window)|detail/front/limiter_access|token_bucket|leaky_bucket|fixed_window|sliding_|calendar_window|policy_limiter"
     "detail/front/[a-z_]*[.]|keyed_limiter|need|ticket|decide_all|ratekit[.]"
     "redis|asio"

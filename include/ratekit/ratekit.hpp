@@ -14,7 +14,10 @@
 #include <ratekit/token_bucket.hpp>
 
 #ifndef RATEKIT_NO_THREADS
+#include <ratekit/adaptive_limiter.hpp>
+#include <ratekit/concurrency_limiter.hpp>
 #include <ratekit/decide_all.hpp>
+#include <ratekit/keyed_concurrency_limiter.hpp>
 #include <ratekit/keyed_limiter.hpp>
 #include <ratekit/ticket.hpp>
 #endif

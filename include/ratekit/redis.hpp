@@ -4,4 +4,5 @@
 
 #include <ratekit/ratekit.hpp>
 #include <ratekit/redis/client.hpp>
+#include <ratekit/redis/concurrency_limiter.hpp>
 #include <ratekit/redis/limiter.hpp>
