@@ -15,12 +15,25 @@ else()
                        $<$<BOOL:${RATEKIT_STRICT}>:-Werror>)
 endif()
 
+# Parsing the library once saves each program that includes all of it some three seconds.
+option(RATEKIT_PRECOMPILE "Share one precompiled ratekit.hpp among the tests and examples" OFF)
+if(RATEKIT_PRECOMPILE)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/precompiled.cpp CONTENT "")
+  add_library(ratekit_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
+  target_link_libraries(ratekit_precompiled PRIVATE ratekit::ratekit)
+  target_precompile_headers(ratekit_precompiled PRIVATE <ratekit/ratekit.hpp> <ratekit/http/middleware.hpp> <filesystem>
+                            <future> <iostream> <regex>)
+endif()
+
 # ratekit_program(<target> <source>... [LINK <library>...])
 function(ratekit_program target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
   add_executable(${target} ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(${target} PRIVATE ratekit::ratekit ${arg_LINK})
   target_compile_options(${target} PRIVATE ${ratekit_warnings})
+  if(RATEKIT_PRECOMPILE)
+    target_precompile_headers(${target} REUSE_FROM ratekit_precompiled)
+  endif()
 endfunction()
 
 function(ratekit_skip part needs)

@@ -88,6 +88,7 @@ endif()
 if(NOT MSVC)
   ratekit_program(ratekit_bare_bucket platform/bare_bucket.cpp)
   target_compile_options(ratekit_bare_bucket PRIVATE -DRATEKIT_NO_THREADS -fno-exceptions -fno-rtti)
+  set_target_properties(ratekit_bare_bucket PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   add_test(NAME bare_bucket COMMAND ratekit_bare_bucket)
   add_test(NAME light_headers
            COMMAND ${CMAKE_COMMAND} -Dcompiler=${CMAKE_CXX_COMPILER} -Dinclude=${PROJECT_SOURCE_DIR}/include

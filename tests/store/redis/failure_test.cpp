@@ -165,9 +165,7 @@ TEST_CASE("nonsense, or a hang-up in the middle of a call, is a failure and no S
   const Socket listener;
   REQUIRE(listener.listenOn(port));
   auto fake = std::async(std::launch::async, [&listener, bytes = answer] {
-    const Socket peer = listener.accepted();
-    peer.read();
-    peer.write(bytes);
+    if (const Socket peer = listener.accepted(); !peer.read().empty()) peer.write(bytes);
     listener.accepted().read();  // of a large command only the start, so that the rest hits a closed socket
   });
   redis::Client client{"redis://127.0.0.1:" + std::to_string(port)};

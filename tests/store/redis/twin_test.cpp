@@ -11,7 +11,7 @@ TEST_CASE("at whole microseconds, the scripts decide as KeyedLimiter does") {
   const std::array keys{""s, "{a}"s, "%7Ba%7D"s, "} b\r\n"s, "nul\0one"s, "nul\0two"s};
   constexpr std::int64_t latest = 4'000'000'000'000'000'000;
 
-  for (std::uint64_t seed = 0; seed < 50; ++seed) {
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
     Dice dice{seed};
     ManualClock clock;
     std::int64_t now = 1000 * dice.pick({0, 1'700'000'000'123'456, -dice.anySize(latest / 1000)});

@@ -174,6 +174,7 @@ class alignas(cacheLine) Shard {
           return true;
         },
         *hasher_);
+    overrides_.releaseIfEmpty();
     bounds_->rest.store(rest, std::memory_order_relaxed);
     if (size() < before) forgotAt_ = most(forgotAt_, now);
     return before - size();
