@@ -21,6 +21,7 @@ if(RATEKIT_PRECOMPILE)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/precompiled.cpp CONTENT "")
   add_library(ratekit_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
   target_link_libraries(ratekit_precompiled PRIVATE ratekit::ratekit)
+  target_compile_options(ratekit_precompiled PRIVATE ${ratekit_warnings})
   target_precompile_headers(ratekit_precompiled PRIVATE <ratekit/ratekit.hpp> <ratekit/http/middleware.hpp> <filesystem>
                             <future> <iostream> <regex>)
 endif()
