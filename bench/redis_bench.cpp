@@ -20,7 +20,8 @@ RedisServer& server() {
 }
 
 void plainIncr(benchmark::State& state) {
-  const redis::detail::Context context{redisConnect("127.0.0.1", std::stoi(server().port())), &redisFree};
+  const std::unique_ptr<redisContext, decltype(&redisFree)> context{
+      redisConnect("127.0.0.1", std::stoi(server().port())), &redisFree};
   onThreads(state, 1, 10'000,
             [&](std::int64_t /*call*/) { freeReplyObject(redisCommand(context.get(), "INCR counter")); });
 }

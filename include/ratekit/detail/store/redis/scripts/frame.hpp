@@ -16,7 +16,7 @@
 //   untilRest(now)             after one of those two
 //   save(now, ttl)             after one of those two: returns the string to store, or stores by itself.
 //                              ttl is in milliseconds, or nil for none
-// A bucket also defines `adopt`, `unbook` and `lower`, and sets `isFaster`.
+// A bucket also defines `adopt`, `unbook` and `lower` where a call needs them, and sets `isFaster`.
 //
 // Redis refuses a write for lack of memory only if it is a script's first, so the script adds before it deletes.
 
@@ -55,11 +55,15 @@ end
 )lua";
 
 inline constexpr std::string_view scriptLoop = R"lua(
-local reply, writes, admitted, serverTime = {}, {}, true, nil
-for index, key in ipairs(KEYS) do
-  local base = (index - 1) * 13
+local reply, writes, admitted, serverTime = {0, 0, 0, 0, 0, 0, 0, 0, 0}, {}, true, nil
+for index = 1, #KEYS do
+  local key, base = KEYS[index], (index - 1) * 13
   local algorithm, verb, n, limit, period = ARGV[base + 1], ARGV[base + 2], ARGV[base + 3] + 0, ARGV[base + 4] + 0, ARGV[base + 5] + 0
-  local supplied, first, second = tonumber(ARGV[base + 7]), tonumber(ARGV[base + 8]), tonumber(ARGV[base + 9])
+  local supplied, first, second, parts
+  if ARGV[base + 7] then
+    supplied, first = tonumber(ARGV[base + 7]), tonumber(ARGV[base + 8])
+    second, parts = tonumber(ARGV[base + 9]), tonumber(ARGV[base + 12])
+  end
   if not supplied and not serverTime then
     local time = redis.call('TIME')
     serverTime = time[1] * 1e6 + time[2]
@@ -96,7 +100,7 @@ inline constexpr std::string_view scriptTail = R"lua(
   local now = max(at, changed)
   local used = usedAt(now)
   local free = now < blocked and 0 or max(limit - used, 0)
-  local slot, parts = #reply, tonumber(ARGV[base + 12])
+  local slot = index == 1 and 0 or #reply
   reply[slot + 1], reply[slot + 2], reply[slot + 3], reply[slot + 4], reply[slot + 5] = 0, clock, at, now, blocked
   reply[slot + 6], reply[slot + 7], reply[slot + 8], reply[slot + 9] = report(now)
   if parts and verb == 'take' then reply[slot + 10], reply[slot + 11], reply[slot + 12] = 0, 0, 0 end
@@ -118,8 +122,8 @@ inline constexpr std::string_view scriptTail = R"lua(
       local opens = parts and takes and admitted
       local concerns = opens or not (isRequest or verb == 'charge' or verb == 'block')
       local ledger = (concerns or isFaster) and loadLedger(key, period, opens)
-      local function level()
-        if lower then return report(now) end
+      local level = ledger and function()
+        if unbook or adopt then return report(now) end
         return 0, 0, 0
       end
       if ledger and isFaster then ledger.noteRate(select(3, level())) end
@@ -173,7 +177,7 @@ inline constexpr std::string_view scriptTail = R"lua(
   end
 end
 
-for _, write in ipairs(writes) do write() end
+for i = 1, #writes do writes[i]() end
 return reply
 )lua";
 
