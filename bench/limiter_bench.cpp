@@ -106,7 +106,7 @@ void pacing(benchmark::State& state) {
 }
 
 void tscCalibration(benchmark::State& state) {
-  for ([[maybe_unused]] auto _ : state) benchmark::DoNotOptimize(detail::CounterScale::calibrate());
+  for ([[maybe_unused]] auto _ : state) benchmark::DoNotOptimize(detail::CounterClock<detail::ThisMachine>{}.now());
 }
 
 void tscDrift(benchmark::State& state) {

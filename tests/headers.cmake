@@ -1,6 +1,7 @@
-# The target ratekit_headers compiles each header by itself.
+# The target ratekit_headers compiles each public header by itself. They include all the others.
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/*.hpp)
+list(FILTER headers EXCLUDE REGEX /detail/)
 add_library(ratekit_headers OBJECT EXCLUDE_FROM_ALL)
 foreach(header IN LISTS headers)
   set(source ${CMAKE_CURRENT_BINARY_DIR}/ratekit_headers/${header}.cpp)
