@@ -151,7 +151,7 @@ TEST_CASE("only a key with an open ticket pays for its record") {
   const Allocations before = Allocations::soFar();
   for (int key = 0; key < 20'000; ++key) static_cast<void>(takeAll(need(keyed, key)));
   const std::int64_t kept = Allocations::soFar().liveBytes - before.liveBytes;
-  CHECK(kept < 256 * 1000);  // at most an empty table in each shard
+  CHECK(kept < 256'000);  // at most an empty table in each shard
 }
 
 TEST_CASE("finding a key allocates nothing") {

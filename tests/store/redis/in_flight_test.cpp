@@ -117,7 +117,7 @@ TEST_CASE_METHOD(WithLeases, "while Redis is down, permits follow onFailure") {
 
 // ThreadSanitizer does not let the child of a process with threads start one.
 #if defined(__has_feature)
-#if __has_feature(thread_sanitizer)
+#if __has_feature(thread_sanitizer) || __has_feature(address_sanitizer)  // a child may inherit its allocator locked
 #define RATEKIT_TEST_CANNOT_FORK
 #endif
 #endif
