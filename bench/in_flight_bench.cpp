@@ -13,6 +13,7 @@ namespace {
 
 template <class Acquire>
 void addPermits(const std::string& name, Acquire acquire) {
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what is registered
   add(name, [acquire](benchmark::State& state) {
     for ([[maybe_unused]] auto _ : state) {
       const ratekit::Permit permit = acquire();
