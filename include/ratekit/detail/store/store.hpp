@@ -9,6 +9,8 @@
 
 namespace ratekit::detail {
 
+struct StoreCounts;
+
 /// An `apply` that is on its way.
 class RemoteCall {
  public:
@@ -36,6 +38,9 @@ class Store {
 
   /// Throws if a policy cannot come with a call to this store.
   virtual void validate(const Policy& /*policy*/) {}
+
+  /// Adds what it knows of itself. Wrappers add nothing.
+  virtual void addCounts(StoreCounts& /*counts*/) {}
 
   /// Sets the operation's location.
   virtual void locate(Operation& operation) = 0;

@@ -11,6 +11,7 @@
 #include <ratekit/detail/store/call_policy.hpp>
 #include <ratekit/detail/store/memory/key_tables.hpp>
 #include <ratekit/detail/store/memory/memory_store.hpp>
+#include <ratekit/detail/store/store_counts.hpp>
 #include <ratekit/policy.hpp>
 
 namespace ratekit::detail {
@@ -85,6 +86,14 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
 
   std::weak_ptr<const void> lifeOf(const Operation& /*operation*/) override { return this->weak_from_this(); }
   void validate(const Policy& policy) override { settingsFor(policy, clock.get()); }
+
+  void addCounts(StoreCounts& counts) override {
+    KeyCounts& keys = counts.keys ? *counts.keys : counts.keys.emplace();
+    tables.forEach([&keys](const KeyTable<K>& table) {
+      keys.held += table.size();
+      keys.evictions += table.evictions();
+    });
+  }
 
   void locate(Operation& operation) override {
     const KeyView<K> key = fromKeyRef<K>(operation.key);
