@@ -30,7 +30,12 @@ void fuzz(std::string_view input) {
   const std::string key = keyOf("10.0.0.1", "", input);
   expect(detail::Address::parse(key.substr(0, key.find('/'))).has_value(), "a key is an address");
 
-  static const detail::Route route{"", "/a/*/b"};
+  static const detail::RouteTable routes = [] {
+    detail::RouteTable table;
+    table.add("", "/a/*/b");
+    return table;
+  }();
+  detail::RouteTable::Matches matches;
   const std::string path = detail::percentDecoded(detail::pathOfTarget(input));
   const std::string normal = detail::normalPath(path);
   expect(detail::normalPath(normal) == normal, "a normal path stays as it is");
@@ -38,5 +43,6 @@ void fuzz(std::string_view input) {
   std::string encoded = "/a/x";
   detail::appendPercentEncoded(encoded, input, "/");
   encoded += "/b";
-  expect(route.matches({.path = detail::percentDecoded(encoded), .encodedPath = encoded}), "* is any one segment");
+  expect(routes.find({.path = detail::percentDecoded(encoded), .encodedPath = encoded}, matches).size() == 1,
+         "* is any one segment");
 }

@@ -50,6 +50,15 @@ auto asyncSettle(const boost::asio::any_io_executor& executor, const Verdict& ve
                              std::forward<Token>(token));
 }
 
+/// `verdict.finish(status)`, which does not block while Redis is given a cost back. It completes as `asyncSettle` does.
+template <boost::asio::completion_token_for<detail::SettleSignature> Token>
+auto asyncFinish(const boost::asio::any_io_executor& executor, const Verdict& verdict, int status, Token&& token) {
+  auto giveBack = verdict.open ? verdict.open->prepareGiveBack(status) : nullptr;
+  verdict.finish(status);
+  return detail::startSettle(executor, giveBack ? std::move(giveBack) : std::make_shared<detail::Adjustments>(),
+                             std::forward<Token>(token));
+}
+
 /// Puts the verdict's headers on your response.
 template <class Fields>
 void addHeaders(const Verdict& verdict, boost::beast::http::response_header<Fields>& response) {

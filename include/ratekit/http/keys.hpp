@@ -1,13 +1,13 @@
 #pragma once
 
-#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include <ratekit/detail/front/http/clients.hpp>
-#include <ratekit/detail/front/http/route.hpp>
+#include <ratekit/detail/front/http/path.hpp>
 #include <ratekit/detail/vocabulary/sha1.hpp>
 
 namespace ratekit::http {
@@ -39,11 +39,9 @@ inline std::optional<std::string> addressKey(std::string_view address, int ipv6P
 
 /// A digest of a header such as X-API-Key, or without one the address.
 inline KeyGenerator byHeader(std::string_view name) {
-  name = detail::trim(name);
-  const auto fitsName = [](char c) { return detail::isPrintable(c) && c != ' ' && c != ':'; };
-  if (name.empty() || !std::all_of(name.begin(), name.end(), fitsName))
-    detail::fail("the header name ", detail::quote(name), " is not one such as X-API-Key");
-  return [wanted = std::string{name}](const Request& request) { return detail::digestOf(request.header(wanted)); };
+  return [wanted = detail::checkedHeaderName(name)](const Request& request) {
+    return detail::digestOf(request.header(wanted));
+  };
 }
 
 /// A digest of the token in "Authorization: Bearer ...", or without one the address.
@@ -52,6 +50,15 @@ inline KeyGenerator byBearerToken() {
     std::string_view value = request.header("authorization");
     const std::string_view scheme = detail::takeWhile(value, [](char c) { return !detail::isSpace(c); });
     return detail::digestOf(detail::equalsIgnoringCase(scheme, "bearer") ? detail::trim(value) : "");
+  };
+}
+
+/// A digest of the first value of a query parameter, decoded, or without one the address.
+inline KeyGenerator byQuery(std::string_view name) {
+  name = detail::trim(name);
+  if (name.empty()) detail::fail("the query parameter has no name; expected one such as api_key");
+  return [wanted = std::string{name}](const Request& request) {
+    return detail::digestOf(detail::queryValue(request.query, wanted));
   };
 }
 
@@ -67,6 +74,21 @@ inline KeyGenerator byEndpoint() {
 /// One limit for everyone.
 inline KeyGenerator sharedKey() {
   return [](const Request& /*request*/) { return std::string{"shared"}; };
+}
+
+/// Reads "ip", "bearer", "endpoint", "shared", "header:NAME" or "query:NAME".
+inline KeyGenerator parseKey(std::string_view text) {
+  const std::string tidied = detail::tidy(text);
+  std::string_view name = tidied;
+  const std::string_view kind = detail::trim(detail::takeUntil(name, ':'));
+  if (detail::equalsIgnoringCase(kind, "header")) return byHeader(name);
+  if (detail::equalsIgnoringCase(kind, "query")) return byQuery(name);
+  for (const auto& [word, generator] : {std::pair{"ip", &byAddress}, std::pair{"bearer", &byBearerToken},
+                                        std::pair{"endpoint", &byEndpoint}, std::pair{"shared", &sharedKey}}) {
+    if (name.empty() && detail::equalsIgnoringCase(kind, word)) return generator();
+  }
+  detail::fail("the key is ", detail::quote(tidied),
+               "; expected ip, bearer, endpoint, shared, header:NAME or query:NAME");
 }
 
 }  // namespace ratekit::http

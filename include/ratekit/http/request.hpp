@@ -23,6 +23,7 @@ struct Request {
   std::string_view peer{};      ///< the address of the socket's other end, with or without its port; or "unix"
   std::span<const HeaderView> headers{};  ///< those of one name in the order they came
   std::string_view encodedPath{};  ///< `path` as it was sent, if the router splits it into segments before decoding
+  std::string_view query{};        ///< what follows the "?", as it was sent
 
   /// The first header of that name, in any case, which is the one frameworks hand to a route. Empty if there is none.
   [[nodiscard]] std::string_view header(std::string_view name) const noexcept {

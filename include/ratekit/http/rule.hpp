@@ -19,6 +19,7 @@ struct Rule {
   /// Empty for any. GET covers HEAD too.
   std::string method{};
   /// Empty for any. `*` stands for one segment, and at the end for all that follows: as in "/users/*/posts".
+  /// It may also end a segment: "/login*" covers "/login.json".
   std::string path{};
   /// A `Policy`, for a limiter in memory; a `redis::Limiter`; or a `KeyedLimiter<std::string, Clock>`.
   /// For work in flight: `InFlight{n}`, or any of the limiters that give a `Permit`.
@@ -31,10 +32,16 @@ struct Rule {
   std::function<std::optional<Policy>(const Request&)> plan{};
   /// `cost` is an estimate, and `Verdict::settle` tells the true one.
   bool settles = false;
+  /// Count and report, but refuse nothing, delay nothing and add no header.
+  bool shadow = false;
+  /// If there are any, `Verdict::finish` with another status gives the cost back.
+  std::vector<int> countStatus{};
+  /// Addresses or CIDR blocks of clients, as trusted proxies name them, to which the rule does not apply.
+  std::vector<std::string> exemptAddresses{};
 };
 
 struct Options {
-  /// Addresses, CIDR blocks, or "unix" for peers on a unix socket, whose X-Forwarded-For is believed.
+  /// Addresses, CIDR blocks, or "unix" for peers on a unix socket, whose `clientHeader` is believed.
   std::vector<std::string> trustedProxies{};
   /// IPv6 clients that share this many leading bits share a key.
   int ipv6Prefix = 64;
@@ -47,6 +54,10 @@ struct Options {
   std::function<void(const Event&, Verdict&)> onRefusal{};
   /// For tests: the clock of rules that give a bare `Policy`, of X-RateLimit-Reset, and of delays.
   std::optional<AnyClock> clock{};
+  /// Called once for each rule that applies to a request, in their order, with that rule's own decision.
+  std::function<void(const Event&)> onRule{};
+  /// The one header in which trusted proxies name the client: this, "Forwarded", or one such as "CF-Connecting-IP".
+  std::string clientHeader = "X-Forwarded-For";
 };
 
 }  // namespace ratekit::http

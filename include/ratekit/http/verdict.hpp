@@ -30,8 +30,9 @@ struct Verdict {
 
   explicit operator bool() const noexcept { return allowed; }
 
-  /// To be called once the response is sent: frees the request's places in flight. A 503 or 504 tells an
-  /// `AdaptiveLimiter` of overload. It acts once for all copies of the verdict; without it, the last copy frees them.
+  /// To be called once the response is sent. It gives the cost back to rules that do not count that status, and frees
+  /// the request's places in flight. A 503 or 504 tells an `AdaptiveLimiter` of overload. It acts once for all copies
+  /// of the verdict; without it the cost stays charged, and the last copy frees the places.
   void finish(int responseStatus) const noexcept {
     if (open) open->finish(responseStatus);
   }
@@ -46,9 +47,12 @@ struct Verdict {
 /// A decision on a request, for logs and metrics.
 struct Event {
   const Request& request;
-  std::string_view rule;  ///< the one with the longest wait, or that allows the fewest more like this request
+  /// For `onDecision`, the one with the longest wait, or that allows the fewest more like this request.
+  std::string_view rule;
   std::string_view key;
   Decision decision;
+  std::string_view client{};  ///< its whole address, as trusted proxies name it; empty if it has none
+  bool shadow = false;        ///< the decision is only reported, under `Rule::shadow` or `Options::dryRun`
 };
 
 /// Which headers describe the limit. Later releases may add values.

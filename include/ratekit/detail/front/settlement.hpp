@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <deque>
 #include <memory>
@@ -61,16 +62,22 @@ class Settlement {
     return adjustments;
   }
 
-  /// Settles at 0 all that are not settled yet.
-  std::shared_ptr<Adjustments> cancel() {
+  /// Settles at 0 those that are not settled yet, and of which `isChosen(index)` holds.
+  std::shared_ptr<Adjustments> cancel(std::predicate<std::size_t> auto isChosen) {
     const std::lock_guard lock{mutex_};
     auto adjustments = std::make_shared<Adjustments>();
-    for (const Entry& entry : entries_) {
-      if (!entry.isSettled) adjust(*adjustments, entry, 0);
+    for (std::size_t i = 0; i < entries_.size(); ++i) {
+      if (isChosen(i) && !entries_[i].isSettled) adjust(*adjustments, entries_[i], 0);
     }
     adjustments->operations.resize(arrange(adjustments->operations).size());
-    for (Entry& entry : entries_) close(entry);
+    for (std::size_t i = 0; i < entries_.size(); ++i) {
+      if (isChosen(i)) close(entries_[i]);
+    }
     return adjustments;
+  }
+
+  std::shared_ptr<Adjustments> cancel() {
+    return cancel([](std::size_t /*index*/) { return true; });
   }
 
  private:

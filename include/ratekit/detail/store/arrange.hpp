@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -27,8 +28,9 @@ inline void mergeInto(Operation& kept, const Operation& repeat) noexcept {
 }
 
 /// Makes a list fit for a `Transaction`: sorts it by location, and merges repeats. Returns the part that is left.
-/// Each operation's `index` still says where the caller named it.
-inline std::span<Operation> arrange(std::span<Operation> operations) {
+/// Each operation's `index` still says where the caller named it, and `onMerge(kept, repeat)` is told of those that go.
+inline std::span<Operation> arrange(std::span<Operation> operations,
+                                    std::invocable<const Operation&, const Operation&> auto onMerge) {
   for (Operation& operation : operations) operation.store->locate(operation);
   const auto rank = [](const Operation& of) {
     return std::tuple{reinterpret_cast<std::uintptr_t>(of.location.site), of.location.part, of.location.hash};
@@ -50,11 +52,16 @@ inline std::span<Operation> arrange(std::span<Operation> operations) {
     }
     if (twin != nullptr) {
       mergeInto(*twin, operation);
+      onMerge(*twin, operation);
     } else if (&operations[size++] != &operation) {
       operations[size - 1] = operation;
     }
   }
   return operations.first(size);
+}
+
+inline std::span<Operation> arrange(std::span<Operation> operations) {
+  return arrange(operations, [](const Operation& /*kept*/, const Operation& /*repeat*/) {});
 }
 
 }  // namespace ratekit::detail

@@ -30,8 +30,8 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
 
   /// What is to be done between the results and the completion.
   struct FollowUp {
+    std::span<Operation> next{};  // to apply, after which it is asked again
     Nanos delay = 0;
-    bool appliesAgain = false;  // the operations have been changed
   };
 
   /// `owner` keeps alive the operations and all that they refer to.
@@ -59,7 +59,7 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
     operations_ = operations;
     then_ = std::move(then);
     mayAsk_ = std::move(mayAsk);
-    transaction_.emplace(operations);
+    begin(operations);
     start();
   }
 
@@ -119,7 +119,7 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
       } else if (waiter_ && status_ == Status::Waiting) {
         const Waiter::Next next = waiter_->step();
         if (next.action == Action::Sleep) return sleep(next.alarm, *next.clock), false;
-        if (next.action == Action::Apply) transaction_.emplace(operations_);
+        if (next.action == Action::Apply) begin(operations_);
         if (next.action == Action::Nothing) status_ = waiter_->result().status;
         // Its handler has already been told that it was cancelled.
         if (status_ == Status::Admitted && !completion_) giveBack();
@@ -128,6 +128,8 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
       }
     }
   }
+
+  void begin(std::span<Operation> operations) { transaction_.emplace(applying_ = operations); }
 
   bool finishTransaction() {
     const auto mayAsk = [this](const Operation& refused) { return !mayAsk_ || mayAsk_(refused); };
@@ -140,20 +142,20 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
       call_ = batch.front().store->start(batch, *this);
     } while (true);
     transaction_.reset();
-    wakeWaiters(operations_);
+    wakeWaiters(applying_);
     return true;
   }
 
   void readResults() {
-    const std::function<FollowUp()> then = std::exchange(then_, nullptr);
     const bool isCancelled = stopped();
-    const auto [delay, appliesAgain] = isCancelled ? FollowUp{} : then();
+    const auto [next, delay] = isCancelled ? FollowUp{} : then_();
+    if (!next.empty()) return begin(next);
+    then_ = nullptr;
     if (delay > 0) {
       delayPlace_.emplace(Place{operations_.data(), std::make_shared<Line>(), ClockRef{realTime_}});
       waiter_.emplace(operations_, *delayPlace_, delay, static_cast<Signal&>(*this));
       return;
     }
-    if (appliesAgain) transaction_.emplace(operations_);
     if (isCancelled) giveBack();
     dismissed();
   }
@@ -164,7 +166,7 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
       operation.verb = Verb::Undo;
       operation.terms = nullptr;
     }
-    transaction_.emplace(operations_);
+    begin(operations_);
   }
 
   void sleep(Alarm alarm, const ClockRef& clock) {
@@ -202,6 +204,7 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
   std::span<Operation> operations_;
 
   std::optional<Transaction> transaction_;
+  std::span<Operation> applying_;  // those of the transaction
   std::unique_ptr<RemoteCall> call_;
   std::function<bool(const Operation&)> mayAsk_;
   std::function<FollowUp()> then_;

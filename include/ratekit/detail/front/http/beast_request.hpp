@@ -8,7 +8,7 @@
 #include <boost/beast/http/message.hpp>
 
 #include <ratekit/detail/front/http/clients.hpp>
-#include <ratekit/detail/front/http/route.hpp>
+#include <ratekit/detail/front/http/path.hpp>
 
 namespace ratekit::http::detail {
 
@@ -35,7 +35,8 @@ auto withRequest(const boost::beast::http::request_header<Fields>& header, const
   std::vector<HeaderView> headers;
   for (const auto& field : header) headers.push_back({view(field.name_string()), view(field.value())});
   const std::string_view encodedPath = pathOfTarget(view(header.target()));
-  return use(Request{view(header.method_string()), percentDecoded(encodedPath), peerOf(socket), headers, encodedPath});
+  return use(Request{view(header.method_string()), percentDecoded(encodedPath), peerOf(socket), headers, encodedPath,
+                     queryOfTarget(view(header.target()))});
 }
 
 }  // namespace ratekit::http::detail

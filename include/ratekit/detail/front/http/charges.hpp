@@ -2,77 +2,79 @@
 
 #include <cstddef>
 #include <forward_list>
-#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
-#include <vector>
 
-#include <ratekit/detail/front/http/limiter_arg.hpp>
-#include <ratekit/detail/front/http/open_charges.hpp>
-#include <ratekit/detail/store/arrange.hpp>
+#include <ratekit/detail/front/http/rule_set.hpp>
 #include <ratekit/detail/vocabulary/small_vector.hpp>
 
 namespace ratekit::http::detail {
 
-/// What one request owes its rules, as operations. An operation's `index` is that of its charge.
+/// What a request owes one rule, and that rule's answer.
+struct Charge {
+  Charge(const PreparedRule& to, std::string&& by) noexcept : rule{&to}, key{std::move(by)} {}
+
+  /// It refers to the key and the plan.
+  [[nodiscard]] Operation operation(Verb verb, int index = 0) const noexcept {
+    return {rule->limit.storeFor(plan).get(), KeyRef::of(key), rule->limit.callPolicy(plan), verb, n, index};
+  }
+
+  const PreparedRule* rule;
+  std::string key;
+  Count n = 1;
+  const Policy* plan = nullptr;
+
+  // A rule that is not asked, because another has refused, has nothing against the request.
+  Decision decision{.allowed = true, .reason = Reason::Ok};
+  Nanos untilMore = 0;
+  bool isBlind = false;  // its store is down or was not asked, and no fallback answered
+  int mergedInto = -1;   // the charge that pays for this one too, where two rules name the same limit
+};
+
+/// The charges of one request, in the order of their rules.
 class Charges {
  public:
-  struct Charge {
-    Charge(std::size_t to, std::string&& by) noexcept : rule{to}, key{std::move(by)} {}
-
-    std::size_t rule;
-    std::string key;
-  };
-
-  /// The result is valid until the next call.
-  Operation& add(std::size_t rule, const LimiterArg& limiter, std::string&& key, Count n) {
-    const auto index = static_cast<int>(charges_.items().size());
-    const KeyRef text = KeyRef::of(charges_.emplaceBack(rule, std::move(key)).key);
-    return added_.emplaceBack(limiter.store.get(), text, limiter.policy ? &*limiter.policy : nullptr, Verb::Take, n,
-                              index);
+  Charges(const RuleSet& rules, const Request& request) : clients_{rules.clients}, request_{request} {
+    RouteTable::Matches matches;
+    for (const std::size_t match : rules.routes.find(request, matches)) {
+      if (!isExempt(rules.rules[match])) add(rules.rules[match]);
+    }
+    items_ = charges_.items();
   }
 
-  void bringPolicy(Operation& operation, const Policy& plan) {
-    operation.store->validate(plan);
-    operation.policy = &plans_.emplace_front(plan);
-  }
+  [[nodiscard]] std::span<Charge> items() const noexcept { return items_; }
 
-  [[nodiscard]] bool isEmpty() const noexcept { return operations_.empty() && places.empty(); }
-
-  /// Turns the takes into their undoing, for the caller to apply.
-  void prepareUndo() noexcept {
-    for (Operation& operation : operations_) operation.verb = Verb::Undo;
-    mustUndo = true;
-  }
-
-  /// What a rule on work in flight asks for.
-  struct WantedPlaces {
-    std::size_t rule;
-    std::string key;
-    Count n;
-  };
-
-  std::vector<WantedPlaces> places;
-  std::shared_ptr<OpenCharges> open;  // if a rule that settles applies, or permits are held
-  bool mustUndo = false;
-
-  /// To be called once, after the last `add`.
-  std::span<Operation> arranged() {
-    operations_ = added_.items();
-    for (Operation& operation : operations_) operation.key = KeyRef::of(of(operation).key);
-    return operations_.size() > 1 ? operations_ = arrange(operations_) : operations_;
-  }
-
-  [[nodiscard]] std::span<Operation> operations() const noexcept { return operations_; }
-  [[nodiscard]] const Charge& of(const Operation& operation) noexcept {
-    return charges_.items()[static_cast<std::size_t>(operation.index)];
-  }
+  /// Worked out once, and only if it is needed.
+  const Sender& sender() { return sender_ ? *sender_ : sender_.emplace(clients_.senderOf(request_)); }
 
  private:
+  bool isExempt(const PreparedRule& rule) {
+    if (!rule.exemptBlocks.empty()) {
+      // A proxy that stands in for a client does not lend it its own exemption.
+      const auto& [address, isStandIn] = sender();
+      if (address && !isStandIn && anyContains(rule.exemptBlocks, *address)) return true;
+    }
+    return rule.given.exempt && rule.given.exempt(request_);
+  }
+
+  void add(const PreparedRule& rule) {
+    const Rule& given = rule.given;
+    Charge& charge = charges_.emplaceBack(rule, rule.keyOf(request_, [this] { return clients_.keyOf(sender()); }));
+    if (given.cost) charge.n = given.cost(request_);
+    if (!given.plan) return;
+    if (const std::optional<Policy> plan = given.plan(request_)) {
+      charge.plan = &plans_.emplace_front(*plan);
+      rule.limit.storeFor(charge.plan)->validate(*plan);
+    }
+  }
+
+  const Clients& clients_;
+  const Request& request_;
+  std::optional<Sender> sender_;
   SmallVector<Charge, 4> charges_;
-  SmallVector<Operation, 4> added_;
-  std::span<Operation> operations_;
+  std::span<Charge> items_;
   std::forward_list<Policy> plans_;
 };
 

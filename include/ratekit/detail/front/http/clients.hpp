@@ -7,12 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include <ratekit/detail/front/http/address.hpp>
+#include <ratekit/detail/front/http/forwarded.hpp>
+#include <ratekit/detail/front/http/network.hpp>
 #include <ratekit/http/request.hpp>
 
 namespace ratekit::http::detail {
-
-inline constexpr std::string_view forwardingHeader = "x-forwarded-for";
 
 /// Stands for a peer on a unix socket, in `Request::peer` and in `trustedProxies`.
 inline constexpr std::string_view unixPeer = "unix";
@@ -25,70 +24,67 @@ constexpr bool isUnixPeer(std::string_view peer) noexcept {
 
 inline int checkedIpv6Prefix(int length) { return static_cast<int>(checkedCount("ipv6Prefix", length, Address::bits)); }
 
-/// A block of addresses.
-struct Network {
-  Address first;
-  int length;  // counted in IPv6 bits
-
-  /// Reads "10.0.0.0/8", "2001:db8::/32" or one address.
-  static Parsed<Network> parse(std::string_view typed) {
-    if (typed.size() > maxTextBytes) return tooLong("the trusted proxy", typed);
-    const std::string text = tidy(typed);
-    std::string_view suffix = text;
-    const std::string_view host = takeUntil(suffix, '/');
-    const auto address = Address::parse(host);
-    const int offset = std::count(host.begin(), host.end(), ':') < 2 ? Address::v4Offset : 0;
-    const auto bits = host.size() == text.size() ? Address::bits - offset : toInteger<int>(trim(suffix)).value_or(-1);
-    if (!address || bits < 0 || bits > Address::bits - offset) {
-      return parseError("the trusted proxy ", quote(text),
-                        " is no address or block such as 10.0.0.0/8 or 2001:db8::/32, nor the word unix");
-    }
-    return Network{address->prefix(offset + bits), offset + bits};
+inline std::string checkedHeaderName(std::string_view name) {
+  name = trim(name);
+  const auto fitsName = [](char c) { return isPrintable(c) && c != ' ' && c != ':'; };
+  if (name.empty() || !std::all_of(name.begin(), name.end(), fitsName)) {
+    fail("the header name ", quote(name), " is not one such as X-API-Key");
   }
+  return std::string{name};
+}
 
-  [[nodiscard]] bool contains(const Address& address) const noexcept { return address.prefix(length) == first; }
+/// Who sent a request.
+struct Sender {
+  std::optional<Address> address;
+  bool isStandIn = false;  // a trusted proxy, whose word on the client was unreadable
 };
 
 /// Tells who sent a request.
 class Clients {
  public:
-  Clients(const std::vector<std::string>& trustedProxies, int ipv6Prefix) : ipv6Prefix_{checkedIpv6Prefix(ipv6Prefix)} {
+  Clients(const std::vector<std::string>& trustedProxies, int ipv6Prefix, std::string_view header = "X-Forwarded-For")
+      : header_{checkedHeaderName(header)}, ipv6Prefix_{checkedIpv6Prefix(ipv6Prefix)} {
     for (const std::string& proxy : trustedProxies) {
       if (isUnixPeer(tidy(proxy))) {
         trustsUnix_ = true;
       } else {
-        trusted_.push_back(Network::parse(proxy).value());
+        trusted_.push_back(Network::parse(proxy, "the trusted proxy", ", nor the word unix").value());
       }
     }
   }
 
-  /// "203.0.113.7" or "2001:db8:1:2::/64". Clients without an IP address share the key "unknown".
-  [[nodiscard]] std::string keyOf(const Request& request) const {
-    std::optional<Address> client = Address::parse(request.peer);
-    if (isTrusted(request.peer, client)) followForwarding(client, request.headers);
-    return client ? client->toKey(ipv6Prefix_) : "unknown";
+  /// The one in which trusted proxies name the client.
+  [[nodiscard]] std::string_view header() const noexcept { return header_; }
+
+  [[nodiscard]] Sender senderOf(const Request& request) const {
+    Sender sender{Address::parse(request.peer)};
+    if (isTrusted(request.peer, sender.address)) followForwarding(sender, request.headers);
+    return sender;
   }
+
+  /// "203.0.113.7" or "2001:db8:1:2::/64". Clients without an IP address share the key "unknown".
+  [[nodiscard]] std::string keyOf(const Sender& sender) const {
+    return sender.address ? sender.address->toKey(ipv6Prefix_) : "unknown";
+  }
+  [[nodiscard]] std::string keyOf(const Request& request) const { return keyOf(senderOf(request)); }
 
  private:
   /// `address` is what `peer` parses to.
   [[nodiscard]] bool isTrusted(std::string_view peer, const std::optional<Address>& address) const noexcept {
-    if (!address) return trustsUnix_ && isUnixPeer(peer);
-    return std::any_of(trusted_.begin(), trusted_.end(),
-                       [&](const Network& block) { return block.contains(*address); });
+    return address ? anyContains(trusted_, *address) : trustsUnix_ && isUnixPeer(peer);
   }
 
-  /// Moves `client` from a trusted proxy to the one it speaks for. Each proxy appends its own peer, so the list can be
+  /// Moves `sender` from a trusted proxy to the one it speaks for. Each proxy appends its own peer, so the list can be
   /// believed from the right up to the first untrusted entry. Where one is unreadable, the proxy that wrote it stays.
-  void followForwarding(std::optional<Address>& client, std::span<const HeaderView> headers) const {
+  void followForwarding(Sender& sender, std::span<const HeaderView> headers) const {
     for (std::size_t i = headers.size(); i-- > 0;) {
-      std::string_view list = equalsIgnoringCase(headers[i].name, forwardingHeader) ? headers[i].value : "";
+      std::string_view list = equalsIgnoringCase(headers[i].name, header_) ? headers[i].value : "";
       while (!list.empty()) {
-        const std::size_t start = list.rfind(',') + 1;  // 0 if there is none
-        const std::string_view entry = trim(list.substr(start));
-        list = list.substr(0, most(start, 1) - 1);
+        std::string_view entry = isRfc7239_ ? takeLastUnquoted(list, ',') : takeLast(list, ',');
         if (entry.empty()) continue;
+        if (isRfc7239_) entry = forwardedFor(entry);
         const std::optional<Address> address = Address::parse(entry);
-        if (address) client = address;
+        sender = {address ? address : sender.address, !address};
         if (!isTrusted(entry, address)) return;
       }
     }
@@ -96,6 +92,8 @@ class Clients {
 
   std::vector<Network> trusted_;
   bool trustsUnix_ = false;
+  std::string header_;
+  bool isRfc7239_ = equalsIgnoringCase(header_, "Forwarded");
   int ipv6Prefix_;
 };
 

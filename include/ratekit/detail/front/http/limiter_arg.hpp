@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <concepts>
 #include <functional>
 #include <memory>
@@ -8,11 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include <ratekit/clock/any_clock.hpp>
 #include <ratekit/detail/front/http/permit_gate.hpp>
 #include <ratekit/http/in_flight.hpp>
 #include <ratekit/http/request.hpp>
-#include <ratekit/keyed_concurrency_limiter.hpp>
 #include <ratekit/keyed_limiter.hpp>
 
 namespace ratekit::http::detail {
@@ -45,19 +42,10 @@ struct LimiterArg {
   LimiterArg(const L& limiter) : gate{PermitGate::of(limiter)} {}
   // NOLINTEND(google-explicit-constructor)
 
-  /// A bare policy or `InFlight` gets a limiter of its own. Without a clock, aligned windows follow UTC, as they do in
-  /// Redis, and so does a rule whose plans may have such windows.
-  [[nodiscard]] LimiterArg withStore(const std::optional<AnyClock>& clock, bool hasPlans) const {
-    if (inFlight) return KeyedConcurrencyLimiter<>{*inFlight};
-    if (store || !policy) return *this;
-    const AnyClock real =
-        hasPlans || isAligned(policy->algorithm()) ? AnyClock{std::chrono::system_clock{}} : AnyClock{};
-    KeyedLimiter<std::string, AnyClock> limiter{*policy, clock.value_or(real)};
-    return limiter;
-  }
+  [[nodiscard]] bool limitsWorkInFlight() const noexcept { return inFlight || gate; }
 
   std::shared_ptr<Store> store;
-  std::optional<Policy> policy;                         // that comes with each call
+  std::optional<Policy> policy;                         // that comes with each call; without a store, a bare one
   std::function<Policy(std::string_view)> policyOfKey;  // where none does
   std::optional<Count> inFlight;
   std::optional<PermitGate> gate;  // in place of a store

@@ -17,7 +17,8 @@ class OwnedRequest {
       : headers_{request.headers.begin(), request.headers.end()}, request_{request} {
     request_.headers = headers_;
     const auto forEachText = [this](auto action) {
-      for (std::string_view* text : {&request_.method, &request_.path, &request_.peer, &request_.encodedPath})
+      for (std::string_view* text :
+           {&request_.method, &request_.path, &request_.peer, &request_.encodedPath, &request_.query})
         action(*text);
       for (HeaderView& header : headers_) action(header.name), action(header.value);
     };

@@ -21,6 +21,7 @@ concept PermitLimiter = requires(const L& limiter) {
 struct PermitGate {
   std::function<Permit(std::string_view key, Count n)> tryAcquire;
   std::function<Count(std::string_view key)> limit;
+  std::function<Count(std::string_view key)> inFlight;
 
   template <PermitLimiter L>
   static PermitGate of(const L& limiter) {
@@ -37,6 +38,13 @@ struct PermitGate {
                 return semaphore->limit(key);
               } else {
                 return semaphore->limit();
+              }
+            },
+            [semaphore]([[maybe_unused]] std::string_view key) {
+              if constexpr (requires { semaphore->inFlight(key); }) {
+                return semaphore->inFlight(key);
+              } else {
+                return semaphore->inFlight();
               }
             }};
   }

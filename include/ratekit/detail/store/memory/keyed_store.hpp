@@ -84,6 +84,15 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
     }
   }
 
+  /// Makes a policy that shares its usage with the present one the standard, as if every call from now on brought it.
+  void adopt(const AnySettings& next) {
+    const std::lock_guard oneAtATime{reconfiguring_};
+    for (Shard<K>& shard : tables.own().shards()) {
+      const Locked locked{shard};
+      shard.adopt(next);
+    }
+  }
+
   std::weak_ptr<const void> lifeOf(const Operation& /*operation*/) override { return this->weak_from_this(); }
   void validate(const Policy& policy) override { settingsFor(policy, clock.get()); }
 

@@ -150,6 +150,20 @@ class alignas(cacheLine) Shard {
     bounds_->evictable.store(longAgo, std::memory_order_relaxed);
   }
 
+  /// Changes the standard allowance and no usage: each key stays charged under the old one, until its next call.
+  void adopt(const AnySettings& policy) {
+    const Allowance old = Allowance::of(policy_);
+    if (Allowance::of(policy) != old) {
+      states_.findIf(0, [&](Slot& slot) {
+        changeOverrides(hashed(slot), [&](KeyOverrides& overrides) {
+          if (!overrides.policy && !overrides.chargedUnder) overrides.chargedUnder = old;
+        });
+        return false;
+      });
+    }
+    policy_ = policy;
+  }
+
   /// The caller drops the lines only after it has unlocked.
   void collectLines(std::vector<std::weak_ptr<Line>>& lines) const {
     overrides_.findIf(0, [&](const auto& slot) {

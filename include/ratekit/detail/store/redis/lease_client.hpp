@@ -1,8 +1,6 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
-#include <cstdio>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -16,6 +14,7 @@
 #include <ratekit/clock/clock.hpp>
 #include <ratekit/detail/store/operation.hpp>
 #include <ratekit/detail/store/redis/client/breaker.hpp>
+#include <ratekit/detail/store/redis/complaints.hpp>
 #include <ratekit/detail/store/redis/lease_script.hpp>
 #include <ratekit/detail/vocabulary/fail.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
@@ -89,7 +88,7 @@ class LeaseClient {
   Answer read(const Reply& reply) {
     if (isAnswer(reply)) return {true, true, reply.items[0].integer == 1, reply.items[1].integer};
     // This also runs in destructors and on the renewing thread, where an exception would end the program.
-    succeeds([&] { complain(reply.text.empty() ? "the reply is not that of a ratekit script" : reply.text); });
+    succeeds([&] { complaints_.report(options.onError, options.name, causeOf(reply)); });
     return {.mayHaveRun = reply.type == Reply::Type::Failure && reply.mayHaveRun};
   }
 
@@ -115,18 +114,10 @@ class LeaseClient {
     return command;
   }
 
-  void complain(const std::string& cause) {
-    if (options.onError) return options.onError(cause);
-    const Time now = toTime(std::chrono::steady_clock::now());
-    Time due = nextComplaint_;
-    if (now < due || !nextComplaint_.compare_exchange_strong(due, after(now, 10'000'000'000))) return;
-    std::fprintf(stderr, "ratekit: the Redis limiter %s: %s\n", quote(options.name).c_str(), cause.c_str());
-  }
-
   Transport& transport_;
   std::weak_ptr<const void> transportLife_ = TransportAccess::life(transport_);
   std::shared_ptr<Breaker> breaker_ = std::make_shared<Breaker>();
-  std::atomic<Time> nextComplaint_{longAgo};
+  Complaints complaints_;
 };
 
 }  // namespace ratekit::redis::detail

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
-#include <cstdio>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -13,7 +11,9 @@
 #include <vector>
 
 #include <ratekit/clock/any_clock.hpp>
+#include <ratekit/detail/store/redis/call_tally.hpp>
 #include <ratekit/detail/store/redis/client/breaker.hpp>
+#include <ratekit/detail/store/redis/complaints.hpp>
 #include <ratekit/detail/store/redis/key_name.hpp>
 #include <ratekit/detail/store/redis/lines.hpp>
 #include <ratekit/detail/store/redis/script_call.hpp>
@@ -39,8 +39,9 @@ class RedisStore final : public Store {
 
   void apply(std::span<Operation> operations) override {
     ScriptCall call{entriesOf(operations)};
-    if (transportLife_.expired()) return settle(call, Reply::unsent("the client is gone"));
-    const Deadline deadline = deadlineOf(call);
+    const Deadline start = Deadline::clock::now();
+    if (transportLife_.expired()) return settle(call, Reply::unsent("the client is gone"), start);
+    const Deadline deadline = start + timeoutOf(call);
     const auto send = [&] {
       try {
         Reply reply = transport_.execute(call.routingKey(), call.command(), deadline);
@@ -49,7 +50,7 @@ class RedisStore final : public Store {
         return Reply::failure(error.what());
       }
     };
-    settle(call, transport_.failsFast() ? send() : breaker_.guard(deadline, send));
+    settle(call, transport_.failsFast() ? send() : breaker_.guard(deadline, send), start);
   }
 
   std::unique_ptr<RemoteCall> start(std::span<Operation> operations, Signal& signal) override {
@@ -97,14 +98,9 @@ class RedisStore final : public Store {
   std::shared_ptr<Line> openLine(const Operation& operation) override { return lines_.open(nameOf(operation)); }
   std::shared_ptr<Line> findLine(const Operation& operation) override { return lines_.find(nameOf(operation)); }
 
-  /// Tells `onError`, or now and then standard error.
-  void complain(const std::string& cause) {
-    if (options.onError) return options.onError(cause);
-    const Time now = toTime(std::chrono::steady_clock::now());
-    Time due = nextComplaint_;
-    if (now < due || !nextComplaint_.compare_exchange_strong(due, after(now, 10'000'000'000))) return;
-    std::fprintf(stderr, "ratekit: the Redis limiter %s: %s\n", quote(options.name).c_str(), cause.c_str());
-  }
+  void addCounts(StoreCounts& counts) override { counts.calls = calls_.counts(); }
+
+  void complain(const std::string& cause) { complaints_.report(options.onError, options.name, cause); }
 
   const Options options;
   const ClockHolder<AnyClock> clock;
@@ -115,7 +111,7 @@ class RedisStore final : public Store {
   class AsyncCall final : public RemoteCall {
    public:
     AsyncCall(RedisStore& store, std::span<Operation> operations, Signal& signal)
-        : store_{store}, call_{entriesOf(operations)}, deadline_{deadlineOf(call_)} {
+        : store_{store}, call_{entriesOf(operations)}, deadline_{start_ + timeoutOf(call_)} {
       mailbox_->signal = &signal;
     }
     ~AsyncCall() override {
@@ -145,7 +141,7 @@ class RedisStore final : public Store {
       if (!reply) return false;
       if (call_.needsSource(*reply)) return send(), false;
       if (epoch_) store_.breaker_.record(*epoch_, *reply);
-      settle(call_, *reply);
+      settle(call_, *reply, start_);
       return true;
     }
 
@@ -164,6 +160,7 @@ class RedisStore final : public Store {
 
     RedisStore& store_;
     ScriptCall call_;
+    Deadline start_ = Deadline::clock::now();
     Deadline deadline_;
     std::optional<Breaker::Epoch> epoch_;
     std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
@@ -189,17 +186,23 @@ class RedisStore final : public Store {
   }
 
   /// The shortest timeout of the limiters that take part holds.
-  static Deadline deadlineOf(const ScriptCall& call) {
+  static std::chrono::nanoseconds timeoutOf(const ScriptCall& call) {
     Nanos timeout = maxPeriod;
     for (const auto& entry : call.entries()) timeout = least(timeout, storeOf(*entry.operation).options.timeout.value);
-    return Deadline::clock::now() + std::chrono::nanoseconds{timeout};
+    return std::chrono::nanoseconds{timeout};
   }
 
-  static void settle(ScriptCall& call, const Reply& reply) {
-    if (call.decode(reply)) return;
+  static void count(const ScriptCall& call, Deadline start, bool hasFailed) {
+    const auto time = Deadline::clock::now() - start;
+    for (const auto& entry : call.entries()) storeOf(*entry.operation).calls_.add(time, hasFailed);
+  }
+
+  static void settle(ScriptCall& call, const Reply& reply, Deadline start) {
+    if (call.decode(reply)) return count(call, start, false);
     // An error means that nothing was written. It may be that of one key, or the keys may lie on different nodes.
     if (reply.type == Reply::Type::Error && call.entries().size() > 1) return;
-    const std::string cause = reply.text.empty() ? "the reply is not that of a ratekit script" : reply.text;
+    count(call, start, true);
+    const std::string cause = causeOf(reply);
     for (const auto& entry : call.entries()) {
       Operation& operation = *entry.operation;
       if (operation.isRequest()) {
@@ -231,7 +234,8 @@ class RedisStore final : public Store {
   std::weak_ptr<const void> transportLife_ = TransportAccess::life(transport_);
   Breaker breaker_;
   Lines lines_;
-  std::atomic<Time> nextComplaint_{longAgo};
+  Complaints complaints_;
+  CallTally calls_;
 };
 
 }  // namespace ratekit::redis::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include <ratekit/detail/vocabulary/percent.hpp>
+#include <ratekit/http/request.hpp>
+
+// Reading a request's target.
+
+namespace ratekit::http::detail {
+
+/// The next segment of a path, however many slashes lead to it. Empty at the end.
+constexpr std::string_view takeSegment(std::string_view& path) noexcept {
+  takeWhile(path, [](char c) { return c == '/'; });
+  return takeUntil(path, '/');
+}
+
+/// One spelling for all that a router might take for the same: small letters, and no empty, "." or ".." segments.
+inline std::string normalPath(std::string_view path) {
+  std::string normal;
+  for (std::string_view segment; !(segment = takeSegment(path)).empty();) {
+    if (segment == "..") {
+      normal.resize(normal.empty() ? 0 : normal.rfind('/'));
+    } else if (segment != ".") {
+      normal += '/';
+      for (const char c : segment) normal += toLower(c);
+    }
+  }
+  if (normal.empty()) normal += '/';
+  return normal;
+}
+
+/// A request line may hold a whole URL in place of a path.
+constexpr std::string_view withoutOrigin(std::string_view target) noexcept {
+  const std::size_t scheme = target.starts_with('/') ? std::string_view::npos : target.find("://");
+  return scheme == std::string_view::npos ? target : target.substr(least(target.find('/', scheme + 3), target.size()));
+}
+
+/// The path of a request line's target, not yet decoded.
+constexpr std::string_view pathOfTarget(std::string_view target) noexcept {
+  return withoutOrigin(target.substr(0, target.find_first_of("?#")));
+}
+
+constexpr std::string_view queryOfTarget(std::string_view target) noexcept {
+  target = takeUntil(target, '#');
+  takeUntil(target, '?');
+  return target;
+}
+
+/// The first value of a parameter, decoded as a form's is. Empty if there is none.
+inline std::string queryValue(std::string_view query, std::string_view name) {
+  const auto decoded = [](std::string_view text) {
+    std::string spaced{text};
+    std::replace(spaced.begin(), spaced.end(), '+', ' ');
+    return percentDecoded(spaced);
+  };
+  if (query.starts_with('?')) query.remove_prefix(1);
+  while (!query.empty()) {
+    std::string_view value = takeUntil(query, '&');
+    if (decoded(takeUntil(value, '=')) == name) return decoded(value);
+  }
+  return {};
+}
+
+/// What is left of a path that goes to the file system, where a NUL ends it.
+constexpr std::string_view beforeNul(std::string_view path) noexcept { return path.substr(0, path.find('\0')); }
+
+/// Decodes each segment by itself. A slash that comes out is written as %2F again, so it stays inside its segment.
+inline std::string decodedBySegment(std::string_view encodedPath) {
+  std::string path;
+  for (std::string_view segment; !(segment = takeSegment(encodedPath)).empty();) {
+    path += '/';
+    for (const char c : percentDecoded(segment)) path += c == '/' ? "%2F" : std::string_view{&c, 1};
+  }
+  return path;
+}
+
+/// Routers answer HEAD with the handler for GET.
+constexpr std::string_view routedMethod(std::string_view method) noexcept {
+  return equalsIgnoringCase(method, "HEAD") ? "GET" : method;
+}
+
+}  // namespace ratekit::http::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include <ratekit/detail/store/store_counts.hpp>
+
+namespace ratekit::http {
+
+/// `held` and `evictions`.
+using KeyCounts = ratekit::detail::KeyCounts;
+/// `calls`, `failures`, `totalTime`, and how many calls were `within` each of `CallCounts::bounds`.
+using CallCounts = ratekit::detail::CallCounts;
+
+/// What one rule has done in this process, since a rule of its name was first loaded.
+struct RuleCounts {
+  std::string name;
+  std::uint64_t admitted = 0;
+  std::uint64_t refused = 0;               ///< by this rule
+  std::uint64_t shadowRefused = 0;         ///< would have been, but for `shadow` or `dryRun`
+  std::uint64_t storeDown = 0;             ///< answered by `onFailure`, either way
+  std::optional<KeyCounts> keys{};         ///< of a limit in memory
+  std::optional<CallCounts> store{};       ///< of a `redis::Limiter`
+  std::optional<std::int64_t> inFlight{};  ///< of a limit on work in flight: the places held now
+};
+
+}  // namespace ratekit::http
