@@ -1,6 +1,8 @@
 #include <benchmark/benchmark.h>
 
 #include <array>
+#include <string>
+#include <vector>
 
 #include <ratekit/http/middleware.hpp>
 
@@ -23,6 +25,16 @@ void check(benchmark::State& state, const http::Middleware& middleware) {
   }
 }
 
+/// `count` rules for paths of their own, and one for the request's.
+http::Middleware amongOthers(int count, const Policy& policy) {
+  std::vector<http::Rule> rules{{.path = "/api/users/*", .limiter = policy}};
+  for (int i = 0; i < count; ++i) {
+    const std::string name = 'r' + std::to_string(1000 + i);
+    rules.push_back({.name = name, .path = "/api/" + name + (i % 2 == 0 ? "/*" : "*"), .limiter = policy});
+  }
+  return http::Middleware{rules};
+}
+
 const bool registered = [] {
   const Policy roomy = Policy::parse("1/s capacity=1000000000");
   const http::Rule byAddress{.limiter = roomy};
@@ -35,6 +47,17 @@ const bool registered = [] {
   add("http/ietf", check, http::Middleware{byAddress, {.headers = http::Dialect::IetfDraft10}});
   add("http/twoRules", check,
       http::Middleware{{byAddress, {.name = "all", .limiter = roomy, .key = http::sharedKey()}}});
+  add("http/among/1", check, amongOthers(0, roomy));
+  add("http/among/1000", check, amongOthers(999, roomy));
+  add("http/keyedDecide", [roomy](benchmark::State& state) {
+    const KeyedLimiter<std::string> limiter{roomy};
+    for ([[maybe_unused]] auto _ : state) benchmark::DoNotOptimize(limiter.decide("192.0.2.1"));
+  });
+  // All that a request does for the metrics, once for each rule.
+  add("http/count", [](benchmark::State& state) {
+    http::detail::Tally tally;
+    for ([[maybe_unused]] auto _ : state) tally.add(http::detail::Outcome::Admitted);
+  });
   return true;
 }();
 

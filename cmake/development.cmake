@@ -15,6 +15,10 @@ else()
                        $<$<BOOL:${RATEKIT_STRICT}>:-Werror>)
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(--param=ggc-min-heapsize=1000000)  # collecting garbage less often saves a tenth of the time
+endif()
+
 # Parsing the library once saves each program that includes all of it some three seconds.
 option(RATEKIT_PRECOMPILE "Share one precompiled ratekit.hpp among the tests and examples" OFF)
 if(RATEKIT_PRECOMPILE)

@@ -25,10 +25,10 @@ else()
   ratekit_skip("ratekit_replay" "CLI11, nlohmann_json or POSIX")
 endif()
 
-if(CLI11_FOUND AND TARGET ratekit::httplib AND TARGET ratekit::redis)
-  ratekit_program(ratekit_api_server api_server/main.cpp LINK CLI11::CLI11 ratekit::httplib ratekit::redis)
+if(CLI11_FOUND AND TARGET ratekit::httplib AND TARGET ratekit::redis AND TARGET ratekit::config)
+  ratekit_program(ratekit_api_server api_server/main.cpp LINK CLI11::CLI11 ratekit::httplib ratekit::redis ratekit::config)
 else()
-  ratekit_skip("ratekit_api_server" "CLI11, cpp-httplib or hiredis")
+  ratekit_skip("ratekit_api_server" "CLI11, cpp-httplib, hiredis or toml++")
 endif()
 
 if(TARGET ratekit::httplib)

@@ -3,7 +3,7 @@
 #include <array>
 
 #include <ratekit/detail/front/http/clients.hpp>
-#include <ratekit/detail/front/http/route.hpp>
+#include <ratekit/detail/front/http/route_table.hpp>
 
 #include "fuzz.hpp"
 
@@ -30,19 +30,29 @@ void fuzz(std::string_view input) {
   const std::string key = keyOf("10.0.0.1", "", input);
   expect(detail::Address::parse(key.substr(0, key.find('/'))).has_value(), "a key is an address");
 
+  static const detail::Clients rfc7239{{"10.0.0.0/8"}, 64, "Forwarded"};
+  std::string forwarded = std::string{input} + ", for=192.0.2.1;host=\"";
+  for (const char c : input) forwarded.append(c == '"' || c == '\\' ? "\\" : "") += c;
+  const std::array<HeaderView, 1> appended{{{"Forwarded", forwarded += '"'}}};
+  expect(rfc7239.keyOf(Request{.peer = "10.0.0.1", .headers = appended}) == "192.0.2.1",
+         "nor by way of Forwarded or its host");
+  expect(detail::queryValue(input, "k").size() <= input.size(), "a value lies within its query");
+
   static const detail::RouteTable routes = [] {
     detail::RouteTable table;
     table.add("", "/a/*/b");
     return table;
   }();
-  detail::RouteTable::Matches matches;
+  const auto matches = [](const Request& request) {
+    detail::RouteTable::Matches found;
+    return routes.find(request, found).size() == 1;
+  };
   const std::string path = detail::percentDecoded(detail::pathOfTarget(input));
   const std::string normal = detail::normalPath(path);
   expect(detail::normalPath(normal) == normal, "a normal path stays as it is");
-  expect(route.matches({.path = path}) || !route.matches({.path = normal}), "no spelling escapes a rule");
+  expect(matches({.path = path}) || !matches({.path = normal}), "no spelling escapes a rule");
   std::string encoded = "/a/x";
   detail::appendPercentEncoded(encoded, input, "/");
   encoded += "/b";
-  expect(routes.find({.path = detail::percentDecoded(encoded), .encodedPath = encoded}, matches).size() == 1,
-         "* is any one segment");
+  expect(matches({.path = detail::percentDecoded(encoded), .encodedPath = encoded}), "* is any one segment");
 }

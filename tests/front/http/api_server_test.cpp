@@ -64,12 +64,15 @@ TEST_CASE("the example server says why it cannot start") {
   const ApiServer running{{}};
   const auto [arguments, cause] = GENERATE(table<std::string, std::string>({
       {"--policy 5/M", "minute or month"},
-      {"--policy 5/s --key cookie", "expected ip, shared or header:NAME"},
+      {"--policy 5/s --key cookie", "expected ip, bearer, endpoint, shared, header:NAME or query:NAME"},
       {"--policy 5/s --key header:", "header name"},
       {"--policy 5/s --trust 10.0.0.0/40", "no address or block"},
       {"--policy 5/s --redis redis://127.0.0.1:1", "--on-failure"},
       {"--policy 5/s --redis redis://127.0.0.1:1 --on-failure open --timeout 100", "unit of time"},
       {"--policy 5/s", "in use"},
+      {"--config no-such.toml", "no-such.toml: cannot be read"},
+      {"--config /dev/null", "has no [[rule]]"},
+      {"--config /dev/null --trust 10.0.0.0/8", "--trust requires --policy"},
   }));
   const Finished run = shell(RATEKIT_API_SERVER " --port " + std::to_string(running.port) + ' ' + arguments + " 2>&1");
   CHECK(run.status > 0);

@@ -4,6 +4,9 @@
 
 #include "support/adapter_checks.hpp"
 #include "support/limiters.hpp"
+#ifdef RATEKIT_NGINX
+#include "support/nginx.hpp"
+#endif
 
 namespace {
 
@@ -14,8 +17,9 @@ void answerServed(const httplib::Request& /*request*/, httplib::Response& respon
 /// Runs a server that is already bound, behind `limits`, until this is destroyed.
 class Listening {
  public:
-  Listening(httplib::Server& server, const http::Middleware& limits) : server_{server} {
+  Listening(httplib::Server& server, const http::Middleware& limits, bool installs = false) : server_{server} {
     server.set_pre_routing_handler(http::HttplibHandler{limits});
+    if (installs) http::HttplibHandler{limits}.install(server);
     thread_ = std::async(std::launch::async, [&server] { server.listen_after_bind(); });
     REQUIRE(eventually([&server] { return server.is_running(); }));
   }
@@ -103,17 +107,31 @@ TEST_CASE("a refused upload is a 429 behind nginx too", "[threads]") {
   const int port = server.bind_to_any_port("127.0.0.1");
   const Listening listening{server, refusing("/upload")};
 
-  const Scratch scratch;
-  const int proxyPort = freePort();
-  std::string config = "daemon off; master_process off; pid pid; error_log stderr; events {} http { access_log off; ";
-  for (const std::string use : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"})
-    config += use + "_temp_path temp; ";
-  config += "server { listen 127.0.0.1:" + std::to_string(proxyPort) +
-            "; location / { proxy_pass http://127.0.0.1:" + std::to_string(port) + "; } } }";
-  const Child nginx{{RATEKIT_NGINX, "-p", scratch / "", "-c", scratch.write("config", config)}, scratch / "log"};
-  REQUIRE(eventually([&] { return Socket{}.connectTo(proxyPort); }));
-
-  const std::string upload = "-H Expect: --data-binary @" + scratch.write("upload", std::string(1'000'000, 'x'));
-  for (int i = 0; i < 3; ++i) CHECK(curl(proxyPort, "/upload", upload).status() == 429);
+  const Nginx nginx{port};
+  const std::string upload = "-H Expect: --data-binary @" + nginx.scratch.write("upload", std::string(1'000'000, 'x'));
+  for (int i = 0; i < 3; ++i) CHECK(curl(nginx.port, "/upload", upload).status() == 429);
 }
 #endif
+
+TEST_CASE("a bare handler keeps a reload from bringing in a rule that it cannot finish") {
+  const http::Middleware limits = refusing("/x");
+  httplib::Response response;
+  http::HttplibHandler{limits}(httplib::Request{}, response);
+  CHECK_COMPLAINS("use HttplibHandler::install",
+                  limits.reload({{.limiter = Policy::parse("5/s"), .countStatus = {401}}}));
+}
+
+TEST_CASE("an installed handler counts only the failed logins of the user in the query", "[threads]") {
+  httplib::Server server;
+  server.Get("/login", [](const httplib::Request& request, httplib::Response& response) {
+    response.status = request.has_param("right") ? 200 : 401;
+  });
+  const int port = server.bind_to_any_port("127.0.0.1");
+  const http::Middleware limits{
+      {.limiter = Policy::tokenBucket(1), .key = http::byQuery("user"), .countStatus = {401}}};
+  const Listening listening{server, limits, true};
+  for (int i = 0; i < 3; ++i) CHECK(curl(port, "/login?user=al&right").status() == 200);
+  CHECK(curl(port, "/login?user=al").status() == 401);
+  CHECK(curl(port, "/login?right&user=%61l").status() == 429);
+  CHECK(curl(port, "/login?user=bo").status() == 401);
+}

@@ -1,19 +1,13 @@
 #include <ratekit/http/middleware.hpp>
 
 #include "support/catch.hpp"
+#include "support/http.hpp"
 #include "support/limiters.hpp"
 #include "support/redis_server.hpp"
 
 namespace {
 
 const http::Request someone{.peer = "192.0.2.1"};
-
-std::string valueOf(const http::Verdict& verdict, std::string_view name) {
-  for (const http::Header& header : verdict.headers) {
-    if (header.name == name) return header.value;
-  }
-  return "";
-}
 
 /// Makes each rule in memory, or in Redis.
 struct InAnyStore {

@@ -19,6 +19,7 @@ add_test(NAME core COMMAND core)
 
 if(components)
   add_executable(components components.cpp)
-  target_link_libraries(components PRIVATE ratekit::redis ratekit::redis_tls ratekit::httplib ratekit::asio ratekit::beast)
+  target_link_libraries(components PRIVATE ratekit::redis ratekit::redis_tls ratekit::httplib ratekit::asio ratekit::beast
+                        ratekit::config)
   add_test(NAME components COMMAND components)
 endif()

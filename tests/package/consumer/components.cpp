@@ -3,7 +3,9 @@
 
 #include <ratekit/asio.hpp>
 #include <ratekit/http/beast.hpp>
+#include <ratekit/http/config.hpp>
 #include <ratekit/http/httplib.hpp>
+#include <ratekit/http/redis_rules.hpp>
 #include <ratekit/redis.hpp>
 #include <ratekit/redis/tls.hpp>
 
@@ -15,9 +17,10 @@ static_assert(!std::is_default_constructible_v<redis::Options>);
 int main() {
   const redis::Client neverDialled{"rediss://localhost", redis::Tls{}};
   redis::Client nobody{"unix://no-such-socket"};
-  const redis::Limiter closed{nobody, Policy::parse("5/s"), {.onFailure = redis::OnFailure::Closed}};
+  http::RedisRules inRedis{nobody, {.onFailure = redis::OnFailure::Closed}};
+  const http::Config config = http::Config::parse("[[rule]]\npolicy = '5/s'");
   httplib::Response response;
-  http::HttplibHandler{http::Middleware{{.limiter = closed}}}(httplib::Request{}, response);
+  http::HttplibHandler{http::Middleware{inRedis(config.rules)}}(httplib::Request{}, response);
 
   TokenBucket bucket{1};
   boost::asio::io_context io;

@@ -87,6 +87,33 @@ TEST_CASE_METHOD(RedisOnALoop, "a call that is cancelled on its way completes at
   CHECK(limiter.available("shared") == 5);
 }
 
+TEST_CASE_METHOD(RedisOnALoop, "neither a shadow rule nor a cost that is given back blocks the executor", "[threads]") {
+  const http::Middleware limits{{.limiter = limiter, .key = http::byQuery("k"), .shadow = true, .countStatus = {401}}};
+  const http::ClientLimits caller = limits.clientByApiKey("default", "a b");
+  REQUIRE(caller.peek().at(0).available == 5);
+  boost::asio::ip::tcp::socket socket{io};
+  boost::beast::http::request_header<> header;
+  header.target("/x?k=a%20b#c");
+  const auto runThroughAStall = [&](auto start) {
+    server.freeze();
+    start();
+    io.restart();
+    io.poll();
+    server.thaw();
+    io.run();
+  };
+  http::Verdict verdict{.allowed = false};
+  runThroughAStall([&] {
+    http::asyncAdmit(limits, header, socket, [&](error_code, http::Verdict given) { verdict = std::move(given); });
+  });
+  CHECK(verdict);
+  CHECK(caller.peek().at(0).available == 4);
+  runThroughAStall([&] {
+    http::asyncFinish(io.get_executor(), verdict, 200, [](error_code, bool isConfirmed) { CHECK(isConfirmed); });
+  });
+  CHECK(caller.peek().at(0).available == 5);
+}
+
 TEST_CASE_METHOD(RedisOnALoop, "asynchronous waiters on Redis are served in order, from when they were due",
                  "[threads]") {
   REQUIRE(limiter.consume("k", 5));

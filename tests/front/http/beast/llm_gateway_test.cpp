@@ -2,7 +2,7 @@
 #include "support/curl.hpp"
 #include "support/redis_server.hpp"
 
-TEST_CASE("the example gateway settles each call, and gives each plan its limits") {
+TEST_CASE("the example gateway settles each call, and gives each plan its limits", "[.example]") {
   RedisServer store;
   const Scratch scratch;
   const int port = freePort();

@@ -61,7 +61,8 @@ class Charges {
 
   void add(const PreparedRule& rule) {
     const Rule& given = rule.given;
-    Charge& charge = charges_.emplaceBack(rule, rule.keyOf(request_, [this] { return clients_.keyOf(sender()); }));
+    Charge& charge =
+        charges_.emplaceBack(rule, rule.keyOf(request_, [this] { return clients_.keyOfSender(sender()); }));
     if (given.cost) charge.n = given.cost(request_);
     if (!given.plan) return;
     if (const std::optional<Policy> plan = given.plan(request_)) {

@@ -63,10 +63,10 @@ class Clients {
   }
 
   /// "203.0.113.7" or "2001:db8:1:2::/64". Clients without an IP address share the key "unknown".
-  [[nodiscard]] std::string keyOf(const Sender& sender) const {
+  [[nodiscard]] std::string keyOfSender(const Sender& sender) const {
     return sender.address ? sender.address->toKey(ipv6Prefix_) : "unknown";
   }
-  [[nodiscard]] std::string keyOf(const Request& request) const { return keyOf(senderOf(request)); }
+  [[nodiscard]] std::string keyOf(const Request& request) const { return keyOfSender(senderOf(request)); }
 
  private:
   /// `address` is what `peer` parses to.
