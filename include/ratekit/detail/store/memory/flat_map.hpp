@@ -14,6 +14,15 @@
 
 namespace ratekit::detail {
 
+/// How far a scan of a `FlatMap` has come. It counts in hashes, so it holds when entries move or the table grows.
+struct ScanCursor {
+  static constexpr std::uint64_t end = std::uint64_t{1} << 32U;
+
+  std::uint64_t next = 0;  // the low half of a hash
+
+  [[nodiscard]] bool isDone() const noexcept { return next >= end; }
+};
+
 /// A flat hash table with linear probing: the slots, then one tag byte for each. It grows by a fifth at a time, so that
 /// it is always over two thirds full while growing. The caller locks, and passes the hasher to whatever moves entries.
 template <KeyLike K, class Value>
@@ -58,9 +67,13 @@ class FlatMap {
     return nullptr;
   }
 
+  void reserve(std::size_t entries, const Hasher& hasher) {
+    if (entries > block().capacity / 6 * 5) rebuild(entries, hasher);
+  }
+
   /// The key must be absent.
   Slot& insert(Hashed<K> added, Value value, const Hasher& hasher) {
-    if (std::size_t{size_} + 1 > block().capacity / 6 * 5) rebuild(size_ + 1, hasher);
+    reserve(std::size_t{size_} + 1, hasher);
     Slot& slot = block().place(added.hash, Slot{StoredKey<K>(added.key), std::move(value)});
     ++size_;
     return slot;
@@ -108,6 +121,35 @@ class FlatMap {
       --left;
     }
     return nullptr;
+  }
+
+  /// Visits entries from the cursor on, up to the next gap after `visit` has returned true. The table may change
+  /// between calls: a whole scan still visits no key twice, and each that was there throughout.
+  /// `lookAhead(value, isNear)` is shown the values that come soon, twice each, to fetch what they point to.
+  template <std::predicate<Slot&> Visit, std::invocable<const Value&, bool> LookAhead>
+  void scan(ScanCursor& cursor, Visit visit, LookAhead lookAhead, const Hasher& hasher) const {
+    const Block table = block();
+    const std::uint64_t first = std::exchange(cursor.next, ScanCursor::end);
+    if (size_ == 0) return;
+    bool isEnough = false;
+    for (std::size_t step = table.home(first);; ++step) {
+      const bool hasWrapped = step >= table.capacity;
+      const std::size_t i = hasWrapped ? step - table.capacity : step;
+      if (i + 16 < table.capacity) {
+        if (table.tag(i + 16) != 0) lookAhead(table.slots[i + 16].value, false);
+        if (table.tag(i + 8) != 0) lookAhead(table.slots[i + 8].value, true);
+      }
+      if (table.tag(i) != 0) {
+        const std::uint64_t hash = hasher.hash<K>(table.slots[i].key) % ScanCursor::end;
+        // A run may go round the end of the table. What it left at the front belongs to the end of the scan.
+        if (hash >= first && (table.home(hash) > i) == hasWrapped) isEnough = visit(table.slots[i]) || isEnough;
+      } else if (hasWrapped) {
+        return;
+      } else if (isEnough) {
+        cursor.next = ((i + 1) * ScanCursor::end + table.capacity - 1) / table.capacity;  // the first with a later home
+        return;
+      }
+    }
   }
 
   void releaseIfEmpty() noexcept {

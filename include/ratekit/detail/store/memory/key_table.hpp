@@ -29,6 +29,12 @@ class KeyTable {
   [[nodiscard]] std::uint64_t evictions() const noexcept { return evictions_.load(std::memory_order_relaxed); }
   [[nodiscard]] bool hasRoom() const noexcept { return size() < options_.maxKeys; }
 
+  /// The policy of keys that have none of their own.
+  [[nodiscard]] AnySettings policy() {
+    const Locked locked{shards_.front()};
+    return shards_.front().policy();
+  }
+
   /// Counts one more key, if the cap allows. A shard may be locked.
   bool takeRoom() noexcept {
     std::size_t held = size();
@@ -39,7 +45,18 @@ class KeyTable {
     return true;
   }
 
+  /// Counts more keys, whatever the cap.
+  void forceRoom(std::size_t keys) noexcept { size_.fetch_add(keys, std::memory_order_relaxed); }
   void releaseRoom(std::size_t keys = 1) noexcept { size_.fetch_sub(keys, std::memory_order_relaxed); }
+
+  /// Grows the shards once for so many more keys, which saves moving each key several times.
+  void expect(std::size_t keys) {
+    const std::size_t share = keys / shards_.size();
+    for (Shard<K>& shard : shards_) {
+      const Locked locked{shard};
+      shard.reserve(shard.size() + share);
+    }
+  }
 
   // Calls and new keys earn credit, and sweeps spend it, so that forgetting costs each call a constant.
 

@@ -51,11 +51,7 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
     return otherwise();
   }
 
-  AnySettings policy() {
-    Shard<K>& shard = tables.own().shards().front();
-    const Locked locked{shard};
-    return shard.policy();
-  }
+  AnySettings policy() { return tables.own().policy(); }
 
   AnySettings policyOf(KeyView<K> key) {
     const Hashed<K> hashed = tables.hashed(key);

@@ -52,6 +52,8 @@ class alignas(cacheLine) Shard {
   [[nodiscard]] std::size_t size() const noexcept { return states_.size(); }
   [[nodiscard]] const AnySettings& policy() const noexcept { return policy_; }
 
+  void reserve(std::size_t keys) { states_.reserve(keys, *hasher_); }
+
   /// True once in `period` calls.
   bool countCall(unsigned period) noexcept { return ++calls_ % period == 0; }
 
@@ -158,6 +160,21 @@ class alignas(cacheLine) Shard {
     });
   }
 
+  /// One step of a `FlatMap::scan` over the keys held.
+  template <std::predicate<KeyView<K>, const KeyEntry&> Visit>
+  void scanEntries(ScanCursor& cursor, Time now, Visit visit) {
+    const auto visitSlot = [&](Slot& slot) { return visit(slot.key, entryOf(slot, now)); };
+    states_.scan(cursor, visitSlot, prefetchLog, *hasher_);
+  }
+
+  /// The same over the keys with overrides, held or not.
+  template <std::predicate<KeyView<K>, const KeyOverrides&> Visit>
+  void scanOverrides(ScanCursor& cursor, Visit visit) const {
+    const auto visitSlot = [&](const auto& slot) { return visit(slot.key, slot.value); };
+    const auto prefetchNothing = [](const KeyOverrides& /*overrides*/, bool /*isNear*/) {};
+    overrides_.scan(cursor, visitSlot, prefetchNothing, *hasher_);
+  }
+
   /// Forgets the keys at rest, and returns how many.
   std::size_t sweep(Time now) {
     const std::size_t before = size();
@@ -216,6 +233,20 @@ class alignas(cacheLine) Shard {
 
  private:
   [[nodiscard]] Hashed<K> hashed(const Slot& slot) const { return {slot.key, hasher_->hash<K>(slot.key)}; }
+
+  /// A log is two cache misses away: first its head, and once that has come, its entries.
+  static void prefetchLog([[maybe_unused]] const AnyState& state, [[maybe_unused]] bool hasHead) noexcept {
+#ifdef __GNUC__
+    const AnyState::Log* log = state.findLog();
+    if (log == nullptr) return;
+    if (!hasHead) {
+      __builtin_prefetch(log);
+      __builtin_prefetch(log + 1);  // it may lie in two cache lines
+    } else if (log->entries.size() > 0) {
+      __builtin_prefetch(&log->entries[0]);
+    }
+#endif
+  }
 
   KeyEntry entryOf(Slot& slot, Time now) {
     return {policy_, &slot.value, overrides_.size() == 0 ? nullptr : findOverrides(hashed(slot)), now};
