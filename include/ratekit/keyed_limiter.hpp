@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,8 @@
 
 #include <ratekit/detail/front/basic_keyed_limiter.hpp>
 #include <ratekit/detail/front/keyed_with_policy.hpp>
+#include <ratekit/detail/store/memory/snapshot_load.hpp>
+#include <ratekit/detail/store/memory/snapshot_save.hpp>
 #include <ratekit/policy.hpp>
 
 namespace ratekit {
@@ -68,6 +71,24 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
     for (const auto& weak : lines) {
       if (const auto line = weak.lock()) detail::Waiter::wake(*line, store_->clockOf({}), detail::Change::Restarted);
     }
+  }
+
+  /// Writes each key's usage, block and own policy to a binary `std::ostream`, and flushes it. Other threads may go on
+  /// calling. Throws if the stream fails.
+  template <class Traits>
+  void save(std::basic_ostream<char, Traits>& out) const requires detail::snapshot::StringIntegerOrEnum<Key> {
+    detail::snapshot::Saver<Key, Traits>{out}.save(*store_);
+  }
+
+  /// Adds what `save` wrote to this limiter's usage, less what has faded since. Throws with the cause, and changes
+  /// nothing, if the `std::istream` is cut, damaged or of another limit, or if its keys do not fit `maxKeys`.
+  template <class Traits>
+  void load(std::basic_istream<char, Traits>& in) requires detail::snapshot::StringIntegerOrEnum<Key> {
+    const std::string content = detail::snapshot::BlockReader<Traits>{in}.readContent();
+    detail::snapshot::Loader<Key, Clock>{*store_, content}.load([this](detail::Line& line, bool policyChanged) {
+      const detail::Change change = policyChanged ? detail::Change::Restarted : detail::Change::Blocked;
+      detail::Waiter::wake(line, store_->clockOf({}), change);
+    });
   }
 
   /// Forgets all keys at rest now, which otherwise happens bit by bit.
