@@ -1,5 +1,5 @@
 add_custom_target(ratekit_fuzzers)
-foreach(name verbs policy request url rate log_line response)
+foreach(name verbs policy request url rate log_line response snapshot)
   ratekit_program(ratekit_fuzz_${name} ${name}.cpp)
   target_compile_options(ratekit_fuzz_${name} PRIVATE -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   target_compile_definitions(ratekit_fuzz_${name} PRIVATE _GLIBCXX_ASSERTIONS)
