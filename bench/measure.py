@@ -44,22 +44,35 @@ def compile_seconds(header):
     return cost("c++", "-std=c++20", f"-I{ROOT}/include", "-fsyntax-only", "-include", header, "-xc++", os.devnull)[0]
 
 
+def write_day(log, day, dice):
+    """A million made-up lines in Combined format."""
+    for i in range(1_000_000):
+        second = min(i * 86_400 // 1_000_000 + dice.randrange(5), 86_399)
+        log.write(f"10.0.{dice.randrange(200)}.{dice.randrange(250)} - - [{day:02}/May/2025:{second // 3600:02}:"
+                  f'{second // 60 % 60:02}:{second % 60:02} +0000] "GET /items/{i % 5000}?page=2 HTTP/1.1" 200 512 '
+                  '"https://example.org/" "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"\n')
+    log.flush()
+
+
 def replay(program):
-    """The costs of wc -w and of a replay on a million made-up lines, and of a replay on ten million."""
+    """The costs of wc -w and of a replay on a million lines, and of a replay on ten million."""
     dice = random.Random(1)
-
-    def write_day(log, day):
-        for i in range(1_000_000):
-            second = min(i * 86_400 // 1_000_000 + dice.randrange(5), 86_399)
-            log.write(f"10.0.{dice.randrange(200)}.{dice.randrange(250)} - - [{day:02}/May/2025:{second // 3600:02}:"
-                      f'{second // 60 % 60:02}:{second % 60:02} +0000] "GET /items/{i % 5000}?page=2 HTTP/1.1" 200 512 '
-                      '"https://example.org/" "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"\n')
-        log.flush()
-
     with tempfile.NamedTemporaryFile("w") as log:
         command = program, "--policy", "sliding-log 20/min", log.name
-        write_day(log, 1)
+        write_day(log, 1, dice)
         figures = [cost("wc", "-w", log.name), cost(*command)]
         for day in range(2, 11):
-            write_day(log, day)
+            write_day(log, day, dice)
         return *figures, cost(*command, runs=1)
+
+
+def replay_rules(program):
+    """The costs of wc -w and of a replay with --config on a million lines, each of which two of three rules match."""
+    with tempfile.NamedTemporaryFile("w") as log, tempfile.NamedTemporaryFile("w") as rules:
+        write_day(log, 1, random.Random(1))
+        rules.write("""rule = [
+            {name = "login", method = "POST", path = "/login", policy = "sliding-log 5/min", count-status = [401]},
+            {name = "items", path = "/items/*", policy = "sliding-log 20/min"},
+            {name = "all", policy = "100/min"}]""")
+        rules.flush()
+        return cost("wc", "-w", log.name), cost(program, "--config", rules.name, log.name)

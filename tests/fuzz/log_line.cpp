@@ -1,12 +1,21 @@
-#include "../../examples/replay/log_line.hpp"
-
+#include "../../examples/replay/line_parser.hpp"
 #include "fuzz.hpp"
 
 void fuzz(std::string_view input) {
-  const auto line = replay::parseLogLine(input);
-  if (!line) return;
-  expect(!line->client.empty() && input.find(line->client) != std::string_view::npos, "the client is from the line");
-  expect(line->path == "-" || input.find(line->path) != std::string_view::npos, "the path is from the line");
-  const auto seconds = line->time.time_since_epoch().count();
-  expect(seconds > -86'400 && seconds < INT64_MAX / 1'000'000'000, "the time fits 64 bits of nanoseconds");
+  replay::LineParser parser;
+  while (!input.empty()) {
+    const replay::Parsed parsed = parser.parse(text::takeUntil(input, '\n'));
+    if (const auto* unreadable = std::get_if<replay::Unreadable>(&parsed)) {
+      expect(!unreadable->cause.empty(), "a refusal has a cause");
+    }
+    const auto* line = std::get_if<replay::LogLine>(&parsed);
+    if (line == nullptr) continue;
+    expect(replay::isPeer(line->client) || (replay::isHostName(line->client) && !line->assumption.empty()),
+           "the client is an address, or the user is told");
+    for (const auto& header : line->headers) expect(header.value != "-", "a header that is absent is left out");
+    expect(line->status.value_or(200) >= 100 && line->status.value_or(200) <= 599, "the status is one of HTTP's");
+    expect(line->duration.value_or(replay::Duration{}).count() >= 0, "a request does not end before it starts");
+    expect(std::chrono::abs(line->time.time_since_epoch()).count() < INT64_MAX / 1000,
+           "the time fits 64 bits of nanoseconds");
+  }
 }

@@ -1,0 +1,167 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ratekit/http/rule.hpp>
+
+#include "library_details.hpp"
+#include "log_reader.hpp"
+#include "names.hpp"
+#include "outcome.hpp"
+#include "rule_needs.hpp"
+
+namespace replay {
+
+/// The requests of a log, with as much of each as the given rules can look at. What repeats is held once.
+class HttpTraffic {
+ public:
+  struct Request {
+    Time time;
+    std::optional<Duration> duration;
+    std::optional<int> status;
+    std::uint32_t origin;
+    std::uint32_t endpoint;
+  };
+
+  HttpTraffic(LogReader& log, std::span<const ratekit::http::Rule> rules, const ratekit::http::Options& options)
+      : rules_{rules},
+        keepsQuery_{std::any_of(rules.begin(), rules.end(), readsQuery)},
+        proxies_{options.trustedProxies, options.ipv6Prefix, options.clientHeader} {
+    while (const LogLine* line = log.next()) add(*line, log);
+    std::stable_sort(requests_.begin(), requests_.end(), [](const auto& a, const auto& b) { return a.time < b.time; });
+  }
+
+  /// By time, and at one time in the log's order.
+  [[nodiscard]] std::span<const Request> requests() const { return requests_; }
+  [[nodiscard]] Period period() const { return {requests_.front().time, requests_.back().time}; }
+  [[nodiscard]] const Names& clients() const { return clients_; }
+  [[nodiscard]] std::uint32_t clientOf(const Request& request) const { return origins_[request.origin].client; }
+
+  /// The method and path are empty where the log has none.
+  [[nodiscard]] ratekit::http::Request asSent(const Request& request) const {
+    const Origin& origin = origins_[request.origin];
+    const Endpoint& endpoint = endpoints_[request.endpoint];
+    return {endpoint.method, endpoint.path, origin.peer, origin.headers, endpoint.encodedPath, endpoint.query};
+  }
+
+  std::int64_t withoutMethod = 0;
+  std::int64_t withoutPath = 0;
+  bool hasWholeSecondsOnly = true;
+
+ private:
+  struct Origin {
+    std::string_view peer;
+    std::vector<ratekit::http::HeaderView> headers{};
+    std::uint32_t client = 0;
+    bool isFromProxy = false;
+    bool endsAtProxy = false;  // the headers lead to no client beyond the trusted proxies
+  };
+
+  struct Endpoint {
+    std::string_view method;
+    std::string_view encodedPath;
+    std::string_view query;
+    std::string path;
+  };
+
+  void add(const LogLine& line, LogReader& log) {
+    const std::string_view peer = line.peer.empty() ? line.client : line.peer;
+    if (!isPeer(peer)) return log.reject("its client is a name, and rules need an address");
+    const Request request{line.time, line.duration, line.status, originId(peer, line), endpointId(line)};
+    requests_.push_back(request);
+
+    withoutMethod += line.method.empty() ? 1 : 0;
+    withoutPath += line.target.empty() ? 1 : 0;
+    hasWholeSecondsOnly = hasWholeSecondsOnly && line.time == std::chrono::floor<std::chrono::seconds>(line.time);
+    const Origin& origin = origins_[request.origin];
+    if (origin.endsAtProxy) {
+      log.note(
+          "the client is one of the trusted proxies; the log does not say for whom it spoke, so all share its limits");
+    } else if (origin.isFromProxy && line.forwardedForIsUnnamed) {
+      log.note("the quoted field after the user agent is taken for X-Forwarded-For");
+    } else if (!origin.isFromProxy && line.forwardsForAnother(peer)) {
+      log.note("X-Forwarded-For names another client, but does not come from one of the trusted-proxies");
+    }
+  }
+
+  /// Its text is the peer, then the names and values of the headers that matter, each on a line.
+  std::uint32_t originId(std::string_view peer, const LogLine& line) {
+    scratch_ = peer;
+    for (const auto& [name, value] : line.headers) {
+      if (matters(name)) scratch_.append("\n").append(name).append("\n").append(value.substr(0, value.find('\n')));
+    }
+    const std::uint32_t id = originTexts_.idOf(scratch_);
+    if (id < origins_.size()) return id;
+
+    std::string_view lines = originTexts_[id];
+    Origin& origin = origins_.emplace_back(Origin{text::takeUntil(lines, '\n')});
+    while (!lines.empty()) origin.headers.push_back({text::takeUntil(lines, '\n'), text::takeUntil(lines, '\n')});
+    const Sender sender = proxies_.senderOf({.peer = origin.peer, .headers = origin.headers});
+    origin.client = clients_.idOf(proxies_.keyOf(sender));
+    origin.isFromProxy = isTrusted(peer);
+    origin.endsAtProxy = origin.isFromProxy && (!sender.address || isTrusted(sender.address->toString()));
+    return id;
+  }
+
+  std::uint32_t endpointId(const LogLine& line) {
+    scratch_.assign(line.method.substr(0, line.method.find(' '))).append(" ");
+    appendUnescaped(keepsQuery_ ? line.target : line.target.substr(0, line.target.find('?')));
+    const std::uint32_t id = endpointTexts_.idOf(scratch_);
+    if (id < endpoints_.size()) return id;
+
+    std::string_view target = endpointTexts_[id];
+    const std::string_view method = text::takeUntil(target, ' ');
+    const std::string_view path = !target.empty() && pathOfTarget(target).empty() ? "/" : pathOfTarget(target);
+    endpoints_.push_back({method, path, queryOfTarget(target), percentDecoded(path)});
+    return id;
+  }
+
+  /// Servers log a byte outside ASCII as \xC3, which means what %C3 does.
+  void appendUnescaped(std::string_view target) {
+    for (std::size_t escape = 0; (escape = target.find("\\x")) != std::string_view::npos;) {
+      scratch_.append(text::take(target, escape)).append("%");
+      target.remove_prefix(2);
+    }
+    scratch_.append(target);
+  }
+
+  bool matters(std::string_view header) {
+    const std::uint32_t id = headerNames_.idOf(header);
+    if (id == headerMatters_.size()) {
+      const auto reads = [&](const ratekit::http::Rule& rule) { return readsHeader(rule, header); };
+      headerMatters_.push_back(text::lowercase(header) == text::lowercase(proxies_.header()) ||
+                               std::any_of(rules_.begin(), rules_.end(), reads));
+    }
+    return headerMatters_[id];
+  }
+
+  /// Only a trusted proxy stands in for a client that it names unreadably.
+  [[nodiscard]] bool isTrusted(std::string_view peer) const {
+    const std::array headers{ratekit::http::HeaderView{proxies_.header(), "?"}};
+    return proxies_.senderOf({.peer = peer, .headers = headers}).isStandIn;
+  }
+
+  std::span<const ratekit::http::Rule> rules_;
+  bool keepsQuery_;
+  Clients proxies_;
+  std::vector<Request> requests_;
+  Names clients_;
+  Names originTexts_;
+  std::deque<Origin> origins_;  // numbered as their texts are, and referring to them
+  Names endpointTexts_;
+  std::deque<Endpoint> endpoints_;  // likewise
+  Names headerNames_;
+  std::vector<bool> headerMatters_;
+  std::string scratch_;
+};
+
+}  // namespace replay

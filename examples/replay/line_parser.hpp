@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+#include "formats/alb.hpp"
+#include "formats/caddy.hpp"
+#include "formats/common.hpp"
+#include "formats/containers.hpp"
+#include "formats/envoy.hpp"
+#include "formats/haproxy.hpp"
+#include "formats/syslog.hpp"
+#include "formats/traefik.hpp"
+#include "formats/w3c.hpp"
+#include "log_line.hpp"
+
+namespace replay {
+
+/// Takes the wrappers off each line of a log, and hands it to its format. Lines may differ in both.
+class LineParser {
+ public:
+  explicit LineParser(std::optional<int> clientField = {}) : clientField_{clientField} {}
+
+  Parsed parse(std::string_view text) {
+    constexpr int mostWrappers = 6;
+    for (int wrappers = 0; wrappers <= mostWrappers; ++wrappers) {
+      text = text::trim(text);
+      if (text.starts_with("\xEF\xBB\xBF")) text = text::trim(text.substr(3));  // of a file, or of an RFC 5424 message
+      if (text.empty() || (text.starts_with('#') && w3c_.readDirective(text))) return Nothing{};
+
+      if (text.starts_with('{')) {
+        json_ = Json::parse(text.begin(), text.end(), nullptr, false);
+        const auto piece = dockerPiece(json_);
+        if (!piece) return parseJson();
+        text = firstPiece(*piece);
+      } else if (const auto piece = criPiece(text)) {
+        text = firstPiece(*piece);
+      } else if (const auto named = afterContainerName(text)) {
+        text = *named;
+      } else if (const auto message = syslogMessage(text)) {
+        text = *message;
+      } else {
+        return parseText(text);
+      }
+    }
+    return unknownFormat;
+  }
+
+ private:
+  static constexpr Unreadable unknownFormat{"its format is unknown"};
+
+  /// The start of a line has its request. The rest is text that the client chose, and must not pass for another line.
+  std::string_view firstPiece(const Piece& piece) {
+    const bool continues = std::exchange(isUnfinished_[piece.isStderr ? 1 : 0], !piece.isLast);
+    return continues ? std::string_view{} : piece.text;
+  }
+
+  [[nodiscard]] Parsed parseJson() const {
+    if (json_.is_discarded()) return Unreadable{"it is not one whole JSON object"};
+    for (const auto format : {parseCaddy, parseTraefik}) {
+      if (Parsed parsed = format(json_); !std::holds_alternative<Nothing>(parsed)) return parsed;
+    }
+    return Unreadable{"it is JSON, but no request in Caddy's or Traefik's format"};
+  }
+
+  [[nodiscard]] Parsed parseText(std::string_view text) const {
+    for (const auto format : {parseEnvoy, parseAlb, parseHaproxy}) {
+      if (Parsed parsed = format(text); !std::holds_alternative<Nothing>(parsed)) return parsed;
+    }
+    if (Parsed parsed = parseCommon(text, clientField_); !std::holds_alternative<Nothing>(parsed)) return parsed;
+    if (Parsed parsed = w3c_.parse(text); !std::holds_alternative<Nothing>(parsed)) return parsed;
+    return unknownFormat;
+  }
+
+  std::optional<int> clientField_;
+  W3cFormat w3c_;
+  Json json_;                           // which the last line refers to
+  std::array<bool, 2> isUnfinished_{};  // the last line of stdout, and of stderr
+};
+
+}  // namespace replay

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "names.hpp"
+#include "timestamp.hpp"
+
+namespace replay {
+
+enum class Fate { Admitted, Refused, RefusedByOthers };
+
+struct Tally {
+  std::int64_t admitted = 0;
+  std::int64_t refused = 0;          // or would have been, by a shadow rule
+  std::int64_t refusedByOthers = 0;  // other rules, while this one had room
+
+  void count(Fate fate) { ++(fate == Fate::Admitted ? admitted : fate == Fate::Refused ? refused : refusedByOthers); }
+  [[nodiscard]] std::int64_t total() const { return admitted + refused + refusedByOthers; }
+};
+
+struct ClientTally : Tally {
+  std::string client;
+};
+
+/// What one policy or rule would have done.
+struct Outcome : Tally {
+  std::string name{};
+  std::size_t clientsAffected = 0;
+  std::vector<ClientTally> refusedMost{};
+  std::vector<Tally> timeline{};  // one for each step of the period
+  bool shadow = false;
+  std::vector<std::string> notes{};  // what the log could not tell about a rule
+};
+
+/// From the first request to the last.
+struct Period {
+  Time first;
+  Time last;
+
+  /// The shortest round length that cuts it into at most 200 steps.
+  [[nodiscard]] std::chrono::seconds step() const {
+    const auto span = std::chrono::floor<std::chrono::seconds>(last - first);
+    for (const int step : {1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21'600}) {
+      if (span.count() / step < 200) return std::chrono::seconds{step};
+    }
+    return std::chrono::floor<std::chrono::days>(span / 200) + std::chrono::days{1};
+  }
+};
+
+/// All that a report tells.
+struct Results {
+  std::size_t requests;
+  std::size_t clients;
+  Period period;
+  std::vector<Outcome> outcomes{};
+  std::optional<std::int64_t> refusedByRules{};  // by any of them; nothing where the outcomes are those of policies
+  std::int64_t unreadableLines = 0;
+  std::vector<std::string> warnings{};  // about the log as a whole
+};
+
+/// Adds up one `Outcome`.
+class Recorder {
+ public:
+  Recorder(const Period& period, const Names& clients)
+      : clients_{&clients}, start_{period.first}, step_{period.step()} {
+    outcome_.timeline.resize(stepOf(period.last) + 1);
+  }
+
+  void record(Time time, std::uint32_t client, Fate fate) {
+    if (byClient_.empty()) byClient_.resize(clients_->size());  // so a rule that matches nothing takes no memory
+    outcome_.count(fate);
+    byClient_[client].count(fate);
+    outcome_.timeline[stepOf(time)].count(fate);
+  }
+
+  [[nodiscard]] Outcome outcome(const std::string& name) const {
+    constexpr std::size_t clientsShown = 5;
+    Outcome outcome = outcome_;
+    outcome.name = name;
+    auto& most = outcome.refusedMost;
+    for (std::size_t id = 0; id < byClient_.size(); ++id) {
+      if (byClient_[id].refused > 0) most.push_back({byClient_[id], (*clients_)[id]});
+    }
+    outcome.clientsAffected = most.size();
+    const auto shown = most.begin() + static_cast<std::ptrdiff_t>(std::min(clientsShown, most.size()));
+    std::partial_sort(most.begin(), shown, most.end(), [](const ClientTally& a, const ClientTally& b) {
+      return a.refused != b.refused ? a.refused > b.refused : a.client < b.client;
+    });
+    most.erase(shown, most.end());
+    return outcome;
+  }
+
+ private:
+  [[nodiscard]] std::size_t stepOf(Time time) const { return static_cast<std::size_t>((time - start_) / step_); }
+
+  const Names* clients_;
+  Time start_;
+  std::chrono::seconds step_;
+  Outcome outcome_;
+  std::vector<Tally> byClient_;
+};
+
+}  // namespace replay
