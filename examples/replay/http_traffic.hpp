@@ -4,7 +4,6 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <span>
 #include <string>
@@ -53,17 +52,32 @@ class HttpTraffic {
     return {endpoint.method, endpoint.path, origin.peer, origin.headers, endpoint.encodedPath, endpoint.query};
   }
 
+  /// Clients come in no order, so each would cost a cache miss unless it were fetched some requests ahead.
+  void prefetchAfter(const Request& request) const {
+    constexpr std::ptrdiff_t ahead = 4;
+    if (&requests_.back() - &request < ahead) return;
+    const Request& later = (&request)[ahead];
+    __builtin_prefetch(&origins_[later.origin].peer);
+    __builtin_prefetch(&origins_[later.origin].client);
+    __builtin_prefetch(&endpoints_[later.endpoint].method);
+    __builtin_prefetch(&endpoints_[later.endpoint].path);
+  }
+
   std::int64_t withoutMethod = 0;
   std::int64_t withoutPath = 0;
   bool hasWholeSecondsOnly = true;
 
  private:
   struct Origin {
-    std::string_view peer;
+    std::string peer;
     std::vector<ratekit::http::HeaderView> headers{};
     std::uint32_t client = 0;
-    bool isFromProxy = false;
-    bool endsAtProxy = false;  // the headers lead to no client beyond the trusted proxies
+  };
+
+  enum class Route : std::uint8_t {
+    Direct,
+    ThroughProxy,
+    EndsAtProxy,  // the headers lead to no client beyond the trusted proxies
   };
 
   struct Endpoint {
@@ -82,13 +96,13 @@ class HttpTraffic {
     withoutMethod += line.method.empty() ? 1 : 0;
     withoutPath += line.target.empty() ? 1 : 0;
     hasWholeSecondsOnly = hasWholeSecondsOnly && line.time == std::chrono::floor<std::chrono::seconds>(line.time);
-    const Origin& origin = origins_[request.origin];
-    if (origin.endsAtProxy) {
+    const Route route = routes_[request.origin];
+    if (route == Route::EndsAtProxy) {
       log.note(
           "the client is one of the trusted proxies; the log does not say for whom it spoke, so all share its limits");
-    } else if (origin.isFromProxy && line.forwardedForIsUnnamed) {
+    } else if (route == Route::ThroughProxy && line.forwardedForIsUnnamed) {
       log.note("the quoted field after the user agent is taken for X-Forwarded-For");
-    } else if (!origin.isFromProxy && line.forwardsForAnother(peer)) {
+    } else if (route == Route::Direct && line.forwardsForAnother(peer)) {
       log.note("X-Forwarded-For names another client, but does not come from one of the trusted-proxies");
     }
   }
@@ -103,12 +117,12 @@ class HttpTraffic {
     if (id < origins_.size()) return id;
 
     std::string_view lines = originTexts_[id];
-    Origin& origin = origins_.emplace_back(Origin{text::takeUntil(lines, '\n')});
+    Origin& origin = origins_.emplace_back(Origin{std::string{text::takeUntil(lines, '\n')}});
     while (!lines.empty()) origin.headers.push_back({text::takeUntil(lines, '\n'), text::takeUntil(lines, '\n')});
     const Sender sender = proxies_.senderOf({.peer = origin.peer, .headers = origin.headers});
     origin.client = clients_.idOf(proxies_.keyOf(sender));
-    origin.isFromProxy = isTrusted(peer);
-    origin.endsAtProxy = origin.isFromProxy && (!sender.address || isTrusted(sender.address->toString()));
+    const bool isProxy = isTrusted(sender.address ? sender.address->toString() : origin.peer);
+    routes_.push_back(isProxy ? Route::EndsAtProxy : isTrusted(peer) ? Route::ThroughProxy : Route::Direct);
     return id;
   }
 
@@ -156,9 +170,10 @@ class HttpTraffic {
   std::vector<Request> requests_;
   Names clients_;
   Names originTexts_;
-  std::deque<Origin> origins_;  // numbered as their texts are, and referring to them
+  std::vector<Origin> origins_;  // numbered as their texts are, and referring to them
+  std::vector<Route> routes_;    // of each origin
   Names endpointTexts_;
-  std::deque<Endpoint> endpoints_;  // likewise
+  std::vector<Endpoint> endpoints_;  // numbered as their texts are, and referring to them
   Names headerNames_;
   std::vector<bool> headerMatters_;
   std::string scratch_;

@@ -9,6 +9,7 @@
 
 namespace replay {
 
+using ratekit::detail::Address;
 using ratekit::detail::percentDecoded;
 using ratekit::http::detail::Clients;
 using ratekit::http::detail::pathOfTarget;

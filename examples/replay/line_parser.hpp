@@ -32,6 +32,7 @@ class LineParser {
       if (text.starts_with("\xEF\xBB\xBF")) text = text::trim(text.substr(3));  // of a file, or of an RFC 5424 message
       if (text.empty() || (text.starts_with('#') && w3c_.readDirective(text))) return Nothing{};
 
+      if (startsWithIpv4(text)) return parseText(text);  // as most lines do, and no wrapper
       if (text.starts_with('{')) {
         json_ = Json::parse(text.begin(), text.end(), nullptr, false);
         const auto piece = dockerPiece(json_);
@@ -53,6 +54,8 @@ class LineParser {
  private:
   static constexpr Unreadable unknownFormat{"its format is unknown"};
 
+  static bool startsWithIpv4(std::string_view text) { return !takeDigits(text).empty() && text.starts_with('.'); }
+
   /// The start of a line has its request. The rest is text that the client chose, and must not pass for another line.
   std::string_view firstPiece(const Piece& piece) {
     const bool continues = std::exchange(isUnfinished_[piece.isStderr ? 1 : 0], !piece.isLast);
@@ -73,6 +76,7 @@ class LineParser {
     }
     if (Parsed parsed = parseCommon(text, clientField_); !std::holds_alternative<Nothing>(parsed)) return parsed;
     if (Parsed parsed = w3c_.parse(text); !std::holds_alternative<Nothing>(parsed)) return parsed;
+    if (text == "[" || text.starts_with("[{")) return Unreadable{"it starts a JSON array; pipe it through jq -c '.[]'"};
     return unknownFormat;
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -72,9 +73,8 @@ class Recorder {
   }
 
   void record(Time time, std::uint32_t client, Fate fate) {
-    if (byClient_.empty()) byClient_.resize(clients_->size());  // so a rule that matches nothing takes no memory
     outcome_.count(fate);
-    byClient_[client].count(fate);
+    clientsByFate_[static_cast<std::size_t>(fate)].push_back(client);
     outcome_.timeline[stepOf(time)].count(fate);
   }
 
@@ -82,9 +82,13 @@ class Recorder {
     constexpr std::size_t clientsShown = 5;
     Outcome outcome = outcome_;
     outcome.name = name;
+    std::vector<Tally> byClient(clients_->size());
+    for (const Fate fate : {Fate::Admitted, Fate::Refused, Fate::RefusedByOthers}) {
+      for (const std::uint32_t client : clientsByFate_[static_cast<std::size_t>(fate)]) byClient[client].count(fate);
+    }
     auto& most = outcome.refusedMost;
-    for (std::size_t id = 0; id < byClient_.size(); ++id) {
-      if (byClient_[id].refused > 0) most.push_back({byClient_[id], (*clients_)[id]});
+    for (std::size_t id = 0; id < byClient.size(); ++id) {
+      if (byClient[id].refused > 0) most.push_back({byClient[id], (*clients_)[id]});
     }
     outcome.clientsAffected = most.size();
     const auto shown = most.begin() + static_cast<std::ptrdiff_t>(std::min(clientsShown, most.size()));
@@ -102,7 +106,8 @@ class Recorder {
   Time start_;
   std::chrono::seconds step_;
   Outcome outcome_;
-  std::vector<Tally> byClient_;
+  // Tallied at the end, in one loop where the cache misses overlap.
+  std::array<std::vector<std::uint32_t>, 3> clientsByFate_;
 };
 
 }  // namespace replay

@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <ratekit/clock/any_clock.hpp>
@@ -36,21 +37,40 @@ struct KeyedTraffic {
   [[nodiscard]] Period period() const { return {requests.front().time, requests.back().time}; }
 };
 
+/// IPv6 has many spellings of one address, and host names have two cases.
+inline std::string clientName(std::string_view client, int ipv6Prefix) {
+  const bool isBareIpv4 = std::all_of(client.begin(), client.end(), [](char c) { return isDigit(c) || c == '.'; });
+  if (isBareIpv4) return std::string{client};
+  return ratekit::http::addressKey(client, ipv6Prefix).value_or(text::lowercase(client));
+}
+
 inline KeyedTraffic readKeyedTraffic(LogReader& log, KeyBy keyBy, int ipv6Prefix) {
   KeyedTraffic traffic;
   Names paths;
+  // Clients are numbered a batch at a time, in one loop where the cache misses overlap.
+  constexpr std::size_t batchSize = 256;
+  std::vector<std::string> batch;
+  const auto numberBatch = [&] {
+    auto request = traffic.requests.end() - std::ssize(batch);
+    for (const std::string& client : batch) traffic.clients.prefetch(client);
+    for (const std::string& client : batch) {
+      request->client = traffic.clients.idOf(client);
+      if (keyBy == KeyBy::Ip) request->key = request->client;
+      ++request;
+    }
+    batch.clear();
+  };
+
   while (const LogLine* line = log.next()) {
     if (line->forwardsForAnother(line->client))
       log.note("X-Forwarded-For names another client; only --config with trusted-proxies follows it");
-    const auto address = ratekit::http::addressKey(line->client, ipv6Prefix);
-    const std::uint32_t client = traffic.clients.idOf(address ? *address : text::lowercase(line->client));
-    std::uint32_t key = keyBy == KeyBy::Ip ? client : 0;
-    if (keyBy == KeyBy::Path) {
-      if (line->target.empty()) log.note("requests without a path share one limit");
-      key = paths.idOf(line->target.substr(0, line->target.find('?')));
-    }
-    traffic.requests.push_back({line->time, client, key});
+    if (keyBy == KeyBy::Path && line->target.empty()) log.note("requests without a path share one limit");
+    const std::uint32_t key = keyBy == KeyBy::Path ? paths.idOf(line->target.substr(0, line->target.find('?'))) : 0;
+    traffic.requests.push_back({line->time, 0, key});
+    batch.push_back(clientName(line->client, ipv6Prefix));
+    if (batch.size() == batchSize) numberBatch();
   }
+  numberBatch();
   std::stable_sort(traffic.requests.begin(), traffic.requests.end(),
                    [](const auto& a, const auto& b) { return a.time < b.time; });
   return traffic;

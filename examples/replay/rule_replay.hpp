@@ -31,6 +31,7 @@ class RuleReplay {
     const ratekit::http::Middleware middleware{replay.rules_, std::move(options)};
     Progress progress{"replaying"};
     for (const HttpTraffic::Request& request : traffic.requests()) {
+      traffic.prefetchAfter(request);
       replay.send(request, middleware);
       progress.tick();
     }
@@ -66,13 +67,12 @@ class RuleReplay {
   void hear(const ratekit::http::Event& event) {
     const std::size_t rule = ruleNames_.idOf(event.rule);
     answers_.push_back({rule, event.decision.allowed});
-    if (event.key == traffic_.clients()[client_]) ++gaps_[rule].keyedByAddress;
+    if (!event.key.ends_with('#')) ++gaps_[rule].keyedByAddress;  // the digest of a credential ends so
   }
 
   void send(const HttpTraffic::Request& request, const ratekit::http::Middleware& middleware) {
     finishUntil(request.time);
     setClock(request.time);
-    client_ = traffic_.clientOf(request);
     answers_.clear();
     ratekit::http::Verdict verdict = middleware.check(traffic_.asSent(request));
     if (!verdict) ++refused_;
@@ -84,7 +84,7 @@ class RuleReplay {
     bool mustFinish = false;
     for (const auto& [rule, allowed] : answers_) {
       const Fate fate = !allowed ? Fate::Refused : isStopped ? Fate::RefusedByOthers : Fate::Admitted;
-      recorders_[rule].record(request.time, client_, fate);
+      recorders_[rule].record(request.time, traffic_.clientOf(request), fate);
       if (!request.status && fate == Fate::Admitted) ++gaps_[rule].withoutStatus;
       if (!request.duration) ++gaps_[rule].withoutDuration;
       mustFinish = mustFinish || limitsInFlight(rules_[rule]) || !rules_[rule].countStatus.empty();
@@ -127,7 +127,6 @@ class RuleReplay {
   ratekit::ManualClock clock_;
   std::multimap<Time, Unanswered> unanswered_;  // by the time of the answer
   std::int64_t refused_ = 0;
-  std::uint32_t client_ = 0;  // of the current request
   std::vector<Answer> answers_;
 };
 

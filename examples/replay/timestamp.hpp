@@ -20,7 +20,9 @@ using Time = std::chrono::sys_time<Duration>;
 inline bool isDigit(char c) { return c >= '0' && c <= '9'; }
 
 inline std::string_view takeDigits(std::string_view& text) {
-  return text::take(text, static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), isDigit) - text.begin()));
+  std::size_t size = 0;
+  while (size < text.size() && isDigit(text[size])) ++size;
+  return text::take(text, size);
 }
 
 /// The number that is the whole of `digits`, or else one too large for any part of a time.

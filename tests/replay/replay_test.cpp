@@ -186,6 +186,8 @@ TEST_CASE("Caddy's JSON is read") {
   CHECK(reading(
             R"({"ts":"2015-05-17T10:05:03Z","request":{"remote_ip":"10.0.0.1","client_ip":"192.0.2.1","uri":"/"}})") ==
         "192.0.2.1 3000  / 0 -1");
+  CHECK(reading(R"({"ts":1431857103250,"request":{"remote_ip":"192.0.2.1","uri":"/"}})") == "192.0.2.1 3250  / 0 -1");
+  CHECK_THAT(reading('[' + caddy(3, 0)), mentions("JSON array"));
   CHECK_THAT(reading(R"({"logger":"http.log.error","ts":1,"request":{"remote_ip":"192.0.2.1","uri":"/"}})"),
              mentions("another of Caddy's logs"));
 }

@@ -9,10 +9,12 @@
 
 namespace replay {
 
-/// Seconds since 1970, or ISO 8601 where `time_format` asks for it.
+/// Seconds since 1970; or, as `time_format` asks, milliseconds, nanoseconds or ISO 8601. The size tells the unit.
 inline std::optional<Time> caddyTime(const Json& entry) {
-  const double seconds = numberAt(entry, "ts");
-  if (seconds >= 0 && seconds < 9e9) return Time{Duration{std::llround(seconds * 1e6)}};
+  for (const double microsecondsEach : {1e6, 1e3, 1e-3}) {
+    const double count = numberAt(entry, "ts") * microsecondsEach;
+    if (count >= 1e14 && count < 9e15) return Time{Duration{std::llround(count)}};  // from 1973 to 2255
+  }
   return parseIsoTime(stringAt(entry, "ts"));
 }
 

@@ -53,6 +53,8 @@ inline ClientField findClient(std::string_view fields) {
   constexpr ClientField ambiguous{{}, "more than one field could be the client; name it with --client-field"};
   std::string_view field = takeList(fields);
   std::string_view next = takeList(fields);
+  if (next == "-" && fields == " -" && field.find(',') == std::string_view::npos && isAddress(field))
+    return {field, {}};  // the usual case, quickly
   std::string_view remark;
 
   if (isPeer(firstEntry(next))) {

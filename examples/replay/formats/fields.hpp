@@ -4,8 +4,6 @@
 #include <string_view>
 #include <vector>
 
-#include <ratekit/http/keys.hpp>
-
 #include "../../support/text.hpp"
 #include "../library_details.hpp"
 #include "../log_line.hpp"
@@ -14,7 +12,7 @@
 
 namespace replay {
 
-inline bool isAddress(std::string_view word) { return word.size() > 1 && ratekit::http::addressKey(word); }
+inline bool isAddress(std::string_view word) { return word.size() > 1 && Address::parse(word); }
 
 /// An IP address, or the mark of a unix socket.
 inline bool isPeer(std::string_view word) { return word == "unix:" || word == "unix" || isAddress(word); }

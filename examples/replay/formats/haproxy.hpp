@@ -11,9 +11,11 @@ namespace replay {
 /// HAProxy's httplog: client:port [time] frontend backend/server TR/Tw/Tc/Tr/Ta status ... {headers} "request".
 /// Its tcplog has three timers, and neither status nor request.
 inline Parsed parseHaproxy(std::string_view text) {
+  const std::size_t space = text.find(' ');
+  if (space == std::string_view::npos || !text.substr(space).starts_with(" [")) return Nothing{};
   const std::string_view client = withoutPort(text::takeWord(text));
   const std::string_view stamp = text::takeWord(text);
-  if (!stamp.starts_with('[') || !stamp.ends_with(']')) return Nothing{};
+  if (!stamp.ends_with(']')) return Nothing{};
   text::takeWord(text);
   text::takeWord(text);
   const std::string_view timers = text::takeWord(text);
