@@ -52,7 +52,7 @@ void redisBenchmark(benchmark::State& state) {
   for ([[maybe_unused]] auto _ : state) {
     csv = shell("redis-benchmark --csv -n 40000 -h 127.0.0.1 -p " + server().port() + " -c " +
                 std::to_string(state.range(0)) + " -P " + std::to_string(state.range(1)) + " EVALSHA " + script.sha +
-                " 1 k token-bucket take 1 1000000000 1000000 1")
+                " 1 k token-bucket 1000000000 1000000 1")
               .output;
   }
   const std::size_t start = csv.find("\",\"", csv.find("EVALSHA"));

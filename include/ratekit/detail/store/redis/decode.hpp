@@ -14,6 +14,9 @@
 
 namespace ratekit::redis::detail {
 
+/// The usual reply to a call with one key, since each number costs the server time.
+inline constexpr std::size_t shortReportSize = 4;
+
 /// A ticket's take also reports its ledger's id, its serial there, and the refunds so far.
 inline std::size_t reportSize(const Operation& operation) noexcept {
   return operation.verb == Verb::Take && operation.receipt != nullptr ? 12 : 9;
@@ -30,26 +33,29 @@ struct Report {
   std::span<const Reply> ledger{};
 };
 
-/// From {taken, clock, at, now, blocked, a, b, c, d}. A bucket's level is a + b / period, and drains at c a period.
-/// A window's state is as if it had taken a at time c, and b at time d.
+/// From {taken, clock, a, b, c, d, at, now, blocked}. A bucket's level is a + b / period, and drains at c a period.
+/// A window's state is as if it had taken a at time c, and b at time d. A short report ends after b: its times are all
+/// `clock`, its rate is the call's, and there is no block.
 inline std::optional<Report> readReport(std::span<const Reply> items, const AnySettings& settings) {
   for (const Reply& item : items) {
     if (item.type != Reply::Type::Integer) return std::nullopt;
   }
-  const auto time = [&](std::size_t i) { return fromMicros(items[i].integer); };
-  const Count a = items[5].integer;
-  const Count b = items[6].integer;
-  const Count rate = settings.isBucket() ? items[7].integer : settings.numbers.count;
+  const bool isShort = items.size() == shortReportSize;
+  const auto time = [&](std::size_t i) { return fromMicros(items[isShort ? 1 : i].integer); };
+  const Count a = items[2].integer;
+  const Count b = items[3].integer;
+  const Count rate = settings.isBucket() && !isShort ? items[4].integer : settings.numbers.count;
   if (least(least(a, b), rate) < 0 || most(most(a, b), rate) > 2 * maxCount) return std::nullopt;
-  Report report{items[0].integer, time(1), time(2), time(4), rate, AnyState{time(settings.isBucket() ? 3 : 7)}};
+  const Time blockedUntil = isShort ? longAgo : time(8);
+  Report report{items[0].integer, time(1), time(6), blockedUntil, rate, AnyState{time(settings.isBucket() ? 7 : 4)}};
   if (settings.isBucket()) {
     report.state.setNumbers(product(a, settings.numbers.period) + product(b, 1000));
   } else {
-    AnyAlgorithm::take(settings, report.state, time(7), a);
-    AnyAlgorithm::take(settings, report.state, most(time(8), report.state.time), b);
-    AnyAlgorithm::take(settings, report.state, most(time(3), report.state.time), 0);
+    AnyAlgorithm::take(settings, report.state, time(4), a);
+    AnyAlgorithm::take(settings, report.state, most(time(5), report.state.time), b);
+    AnyAlgorithm::take(settings, report.state, most(time(7), report.state.time), 0);
   }
-  report.ledger = items.subspan(9);
+  if (!isShort) report.ledger = items.subspan(9);
   return report;
 }
 

@@ -13,8 +13,9 @@
 
 namespace ratekit::redis::detail {
 
-/// The algorithm, verb, n, limit, period and count; a supplied clock's time; and six whose meaning depends on the
-/// verb.
+/// The algorithm, limit, period, count, n and verb; a supplied clock's time; and six whose meaning depends on the
+/// verb. Each costs the server time, so an n of 1 and the verb "take" are empty, and empty ones at the end are not
+/// sent.
 using Arguments = std::array<std::string, 13>;
 
 inline std::string_view verbOf(const Operation& operation) noexcept {
@@ -78,14 +79,14 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
   const Count n = amountOf(operation);
   const bool changesNothing = (operation.verb == Verb::Block && operation.span <= 0) ||
                               (n == 0 && (operation.verb == Verb::Charge || operation.verb == Verb::Refund));
+  const std::string_view verb = changesNothing ? "peek" : verbOf(operation);
+  const Count forNegative = operation.upTo ? 0 : 3 * maxCount;
   return {std::string{nameOf(settings.kind)},
-          std::string{changesNothing ? "peek" : verbOf(operation)},
-          text(n >= 0           ? least(n, 3 * maxCount)
-               : operation.upTo ? 0
-                                : 3 * maxCount),
           text(numbers.capacity),
           text(numbers.period / 1000),
           text(settings.kind == AlgorithmKind::CalendarWindow ? numbers.anchor : numbers.count),
+          n == 1 ? std::string{} : text(n >= 0 ? least(n, 3 * maxCount) : forNegative),
+          std::string{verb == "take" ? "" : verb},
           isSupplied ? text(floorMicros(now)) : std::string{},
           text(extra[0]),
           text(extra[1]),

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <cstddef>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -18,15 +18,9 @@ namespace ratekit::redis::detail {
 
 using namespace ratekit::detail;
 
-/// It is never sent.
-template <>
-struct Twin<UnlimitedAlgorithm> {
-  static constexpr std::array<std::string_view, 0> parts{};
-};
-
 /// The one script, with a branch for each row of the table of algorithms.
 struct Script {
-  std::string source = std::string{scriptHead}.append(ledgerScript).append(scriptLoop);
+  std::string source{scriptFrame};
   std::string sha;
 
   static const Script& get() {
@@ -36,12 +30,34 @@ struct Script {
 
  private:
   Script() {
-    const auto addBranch = [this, keyword = "if"]<class A>(const AlgorithmRow<A>& row) mutable {
-      source.append(std::exchange(keyword, "elseif")).append(" algorithm == '").append(row.name).append("' then\n");
-      for (const std::string_view part : Twin<A>::parts) source += part;
-    };
-    std::apply([add = addBranch](const auto&... rows) mutable { (add(rows), ...); }, algorithms);
-    sha = sha1(source.append("end").append(scriptTail));
+    fill(source, "$arithmetic", arithmeticScript);
+    fill(source, "$algorithms", std::apply([](const auto&... rows) { return (branchOf(rows) + ...); }, algorithms));
+    sha = sha1(source);
+  }
+
+  static void fill(std::string& text, std::string_view name, std::string_view statements) {
+    for (std::size_t at = text.find(name); at != std::string::npos; at = text.find(name, at + statements.size())) {
+      text.replace(at, name.size(), statements);
+    }
+  }
+
+  /// It is never sent.
+  static std::string branchOf(const AlgorithmRow<UnlimitedAlgorithm>& /*row*/) { return {}; }
+
+  template <class A>
+  static std::string branchOf(const AlgorithmRow<A>& row) {
+    std::string text = std::string{"if algorithm == '"}.append(row.name).append("' then").append(algorithmFrame);
+    fill(text, "$loadLedger", ledgerScript);
+    fill(text, "$load", Twin<A>::load);
+    if constexpr (requires { Twin<A>::windows; }) fill(text, "$windows", Twin<A>::windows);
+    fill(text, "$advance", Twin<A>::advance);
+    fill(text, "$report", Twin<A>::report);
+    fill(text, "$adopt", Twin<A>::adopt);
+    fill(text, "$take", Twin<A>::take);
+    fill(text, "$giveBack", Twin<A>::giveBack);
+    fill(text, "$untilRest", Twin<A>::untilRest);
+    fill(text, "$save", Twin<A>::save);
+    return text.append("end\n");
   }
 };
 

@@ -55,7 +55,8 @@ class ScriptCall {
     std::vector<Report> reports;
     reports.reserve(entries_.size());
     for (const Entry& entry : entries_) {
-      const std::size_t size = reportSize(*entry.operation);
+      const bool isShort = entries_.size() == 1 && items.size() == shortReportSize;
+      const std::size_t size = isShort ? shortReportSize : reportSize(*entry.operation);
       if (items.size() < size) return false;
       auto report = readReport(items.first(size), PolicyAccess::settings(*entry.operation->policy));
       if (!report) return false;

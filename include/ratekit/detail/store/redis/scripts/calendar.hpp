@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string_view>
 
 #include <ratekit/detail/algorithm/calendar.hpp>
@@ -8,9 +7,11 @@
 
 namespace ratekit::redis::detail {
 
-/// The periods of a calendar. Its state is a fixed window's, and its anchor comes in place of a count.
-inline constexpr std::string_view calendarWindows = R"lua(
-local floor, anchor = math.floor, ARGV[base + 6] + 0
+/// A fixed window with the periods of a calendar. Its anchor comes in place of a count.
+template <>
+struct Twin<ratekit::detail::CalendarAlgorithm> : Twin<ratekit::detail::FixedWindowAlgorithm> {
+  static constexpr std::string_view windows = R"lua(
+local floor, anchor = math.floor, countText + 0
 local start, offset = floor(anchor / 4096), (anchor % 4096 - 2048) * 60
 
 -- Months are numbered from March of the year 0, which puts a leap day last in its year.
@@ -41,17 +42,11 @@ local function endOf(second)
 end
 
 local function left(time)
-  local fraction = fmod(fmod(time, 1e6) + 1e6, 1e6)
+  local fraction = math.fmod(math.fmod(time, 1e6) + 1e6, 1e6)
   local second = (time - fraction) / 1e6
   return (endOf(second) - second) * 1e6 - fraction
 end
-
-local function windowsBetween(from, to) return to - from < left(from) and 0 or 1 end
 )lua";
-
-template <>
-struct Twin<ratekit::detail::CalendarAlgorithm> {
-  static constexpr std::array parts{stringState, calendarWindows, fixedWindowScript};
 };
 
 }  // namespace ratekit::redis::detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string_view>
 
 #include <ratekit/detail/algorithm/fixed_window.hpp>
@@ -9,25 +8,40 @@
 namespace ratekit::redis::detail {
 
 /// [changed, blocked, count]
-inline constexpr std::string_view fixedWindowScript = R"lua(
-local count = 0
-if stored then changed, blocked, count = numbers(stored, 3) end
-
-function usedAt(now) return windowsBetween(changed, now) == 0 and count or 0 end
-function report(now) return 0, usedAt(now), now, now end
-function take(now, amount) count = usedAt(now) + amount end
-
-function giveBack(now, amount, takenAt)
-  count = max(usedAt(now) - (windowsBetween(takenAt, now) == 0 and amount or 0), 0)
-end
-
-function untilRest(now) return count > 0 and left(now) or 0 end
-function save(now) return format('[%.0f,%.0f,%.0f]', now, blocked, count) end
+template <>
+struct Twin<ratekit::detail::FixedWindowAlgorithm> : NothingToAdopt {
+  /// Declares `left(time)`, how long the window of that time still lasts.
+  static constexpr std::string_view windows = R"lua(
+local function left(time) return period - time % period end
 )lua";
 
-template <>
-struct Twin<ratekit::detail::FixedWindowAlgorithm> {
-  static constexpr std::array parts{stringState, alignedWindows, fixedWindowScript};
+  static constexpr std::string_view load = R"lua(
+$windows
+local count, stored = 0, call('GET', key)
+if stored then
+  changed, blockedText, count = match(stored, '^%[(%-?%d+),(%-?%d+),(%d+)%]$')
+  if not changed then return redis.error_reply(foreign) end
+  changed, count = changed + 0, count + 0
+end
+)lua";
+
+  static constexpr std::string_view advance = R"lua(
+local count, remaining = count, left(changed) - (now - changed)
+if remaining <= 0 then count, remaining = 0, nil end
+local used = count
+)lua";
+
+  static constexpr std::string_view report = R"lua(local a, b, c, d, isUsual = 0, count, now, now, true)lua";
+
+  static constexpr std::string_view take = R"lua(count = count + amount)lua";
+
+  static constexpr std::string_view giveBack = R"lua(
+if now - takenAt < left(takenAt) then count = max(count - amount, 0) end
+)lua";
+
+  static constexpr std::string_view untilRest = R"lua(local rest = count > 0 and (remaining or left(now)) or 0)lua";
+
+  static constexpr std::string_view save = R"lua(text = format('[%d,%s,%d]', now, blockedText, count))lua";
 };
 
 }  // namespace ratekit::redis::detail

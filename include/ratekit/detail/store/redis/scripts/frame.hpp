@@ -2,39 +2,198 @@
 
 #include <string_view>
 
-// The script is `scriptHead`, the ledger, `scriptLoop`, the twin of each algorithm, and `scriptTail`. It judges every
-// key of a call, and only then changes any, so the call is all or nothing.
+// The frame of the script: what is the same for every algorithm. It judges every key of a call, and only then changes
+// any, so the call is all or nothing. It only gives the verdict and reports the state it saw; the Decision is made from
+// that report in C++, by the same code as in memory.
 //
-// Lua's numbers are doubles, exact below 2^53. So times are microseconds, numbers are written with %.0f, and products
-// go through muldiv. The script only gives the verdict and reports the state it saw; the Decision is made from that
-// report in C++, by the same code as in memory.
+// Lua's numbers are doubles, exact below 2^53. So times are microseconds, and products go through muldiv.
 //
-// A twin loads `changed` and `blocked`, and defines these, for now >= changed:
-//   usedAt(now)                the usage, rounded up
-//   report(now)                four numbers; see `readReport`
-//   take(now, n, saturates), giveBack(now, n, takenAt)
-//   untilRest(now)             after one of those two
-//   save(now, ttl)             after one of those two: returns the string to store, or stores by itself.
-//                              ttl is in milliseconds, or nil for none
-// A bucket also defines `adopt`, `unbook` and `lower` where a call needs them, and sets `isFaster`.
+// Redis runs the whole text on every call, and allocates each function and each variable that one captures. So an
+// algorithm's `Twin` is not functions but statements, which `Script` puts in place of `$name`:
+//   $load       reads `key` into `changed`, `blockedText` and locals of its own, or returns
+//   `redis.error_reply(foreign)` $advance    brings that state from `changed` to `now`, and declares `used`, the usage
+//   rounded up. It declares its
+//               locals anew and assigns to none, so that the frame can also use it to look ahead
+//   $report     declares a, b, c and d, and `isUsual` if the last two go without saying; see `readReport`
+//   $take       adds `amount`
+//   $giveBack   returns `amount`, which was taken at `takenAt`
+//   $untilRest  declares `rest`, the time until nothing is used
+//   $save       sets `text` to the string to store, or stores by itself. `ttl` is in milliseconds, or nil for none
+// A bucket also has `whole`, `part` and `rate`, which the ledger follows, and sets `isFaster` if the call's rate is
+// above that one. It takes on the call's policy in `$adopt`.
 //
 // Redis refuses a write for lack of memory only if it is a script's first, so the script adds before it deletes.
 
 namespace ratekit::redis::detail {
 
-inline constexpr std::string_view scriptHead = R"lua(
-local max, min, fmod, format, forever = math.max, math.min, math.fmod, string.format, 1e16
+/// `apply` judges one key, calls itself for the next, and then makes its change, when all verdicts are in.
+inline constexpr std::string_view scriptFrame = R"lua(
+local function apply(index, reply, admitted, serverTime)
+  local ARGV, call, max, min, format, match = ARGV, redis.call, math.max, math.min, string.format, string.match
+  local forever, unblocked, foreign = 1e16, '-10000000000000000', 'ERR the key holds no ratekit state of format 1'
+  -- %d is much faster than %.0f, but goes through a C long, which is too narrow on a 32-bit server.
+  if struct.size('l') < 8 then
+    format = function(pattern, ...) return string.format(string.gsub(pattern, '%%d', '%%.0f'), ...) end
+  end
+  $arithmetic
 
+  local key, base = KEYS[index], (index - 1) * 13
+  local algorithm, limitText, countText = ARGV[base + 1], ARGV[base + 2], ARGV[base + 4]
+  local limit, period, n, verb = limitText + 0, ARGV[base + 3] + 0, ARGV[base + 5], ARGV[base + 6]
+  n, verb = n and n ~= '' and n + 0 or 1, verb ~= '' and verb or 'take'
+  local isRequest = verb == 'take' or verb == 'peek' or verb == 'takeUpTo' or verb == 'peekUpTo'
+  -- The meaning of the first four depends on the verb; see `encodeArguments`.
+  local first, second, third, fourth, parts, extra, supplied
+  if ARGV[base + 7] then
+    local function optional(text) return text and text ~= '' and text + 0 or nil end
+    supplied, first, second = optional(ARGV[base + 7]), optional(ARGV[base + 8]), optional(ARGV[base + 9])
+    third, fourth = optional(ARGV[base + 10]), optional(ARGV[base + 11])
+    parts, extra = optional(ARGV[base + 12]), optional(ARGV[base + 13])
+  end
+  local reserved = isRequest and fourth or 0
+
+  if not supplied and not serverTime then
+    local time = call('TIME')
+    serverTime = time[1] * 1e6 + time[2]
+  end
+  local clock = supplied or serverTime
+  -- A waiter counts from the moment it was due.
+  local at = isRequest and first and min(first, clock) or clock
+  local changed, blockedText, whole, part, rate, isFaster = at, unblocked, 0, 0, 0, false
+  -- Whatever the key holds, a reset clears it.
+  if verb == 'reset' then call('DEL', key) end
+  $algorithms
+end
+
+return apply(1, {0, 0, 0, 0, 0, 0, 0, 0, 0}, true)
+)lua";
+
+/// The rest of `apply`, once for each algorithm. It returns the reply, and whether the whole list is admitted.
+inline constexpr std::string_view algorithmFrame = R"lua(
+$load
+local blocked = blockedText == unblocked and -forever or blockedText + 0
+local now = at > changed and at or changed
+$advance
+local free = (now < blocked or used > limit) and 0 or limit - used
+local slot = index == 1 and 0 or #reply
+$report
+reply[slot + 1], reply[slot + 2], reply[slot + 3], reply[slot + 4] = 0, clock, a, b
+if isUsual and at == clock and now == clock and blocked <= now and not parts and not KEYS[2] then
+  reply[5] = nil
+else
+  reply[slot + 5], reply[slot + 6], reply[slot + 7], reply[slot + 8], reply[slot + 9] = c, d, at, now, blocked
+end
+if parts and verb == 'take' then reply[slot + 10], reply[slot + 11], reply[slot + 12] = 0, 0, 0 end
+
+-- A policy that comes with a call never cuts usage: the twin of judgeUnderCallPolicy.
+if verb == 'takeUpTo' or verb == 'peekUpTo' then n = min(n, free) end
+local fits = n == 0 or n + reserved <= free
+if isFaster or n > 0 and (isRequest and fits or verb == 'charge' and used <= limit) then
+  $adopt
+end
+if isRequest and second and fits and n > 0 then
+  -- A waiter with `second` left must be due by then, and be through any delay.
+  local deadline = clock + second
+  fits = min(now, clock) <= deadline
+  if fits then
+    local changed, now = now, deadline + max(now - clock, 0)
+    $advance
+    fits = used <= third
+  end
+end
+if isRequest and not fits then admitted = false end
+
+if KEYS[index + 1] then
+  local outcome
+  outcome, admitted = apply(index + 1, reply, admitted, serverTime)
+  if outcome ~= reply then return outcome end
+end
+local takes = admitted and (verb == 'take' or verb == 'takeUpTo') and n > 0
+if verb == 'peek' or verb == 'peekUpTo' or isRequest and not takes and not isFaster then return reply, admitted end
+
+local opens = parts and takes
+local concerns = opens or not (isRequest or verb == 'charge' or verb == 'block')
+local ledger
+if concerns or isFaster then
+  $loadLedger
+  ledger = loadLedger(key, period, opens)
+  if ledger and isFaster then ledger.noteRate(rate) end
+  if ledger and concerns then ledger.observe(now, whole, part) end
+end
+
+if takes or verb == 'charge' then
+  local amount, saturates = n, false
+  if takes then
+    -- A batch takes at most an eighth of the rest, so that batches shrink as the allowance runs low.
+    if extra then amount = n + min(extra, math.floor((free - n) / 8)) end
+    reply[slot + 1] = amount
+  else
+    local room = max(limit + 1e15 - used, 0)
+    amount, saturates = min(n, room), n > room
+  end
+  $take
+  if opens then reply[slot + 10], reply[slot + 11], reply[slot + 12] = ledger.id, ledger.open(parts, whole, part), ledger.refunded end
+elseif verb == 'refund' or verb == 'settle' or verb == 'undo' then
+  local amount, takenAt, owed, owedPart = n, now
+  if first then takenAt = min(verb == 'refund' and clock - first or first, now) end
+  if verb == 'refund' and ledger then ledger.refunded = (ledger.refunded + min(n, 1e15)) % 2^52 end
+  if verb == 'settle' then
+    if ledger and ledger.id == second then owed, owedPart = ledger.settle(third, n) end
+    if not owed then return reply, admitted end
+    amount = max(min(n, parts - (ledger.refunded - fourth) % 2^52), 0)
+  end
+  $giveBack
+elseif verb == 'block' then
+  blocked = max(blocked, min(now + first, forever))
+  blockedText = format('%d', blocked)
+end
+
+$untilRest
+if blocked - now > rest then rest = blocked - now end
+local ttl, text
+if rest < 1 / 0 and blocked ~= forever then
+  local millis = (now > clock and rest + (now - clock) or rest) / 1000
+  if millis % 1 > 0 then millis = millis - millis % 1 + 1 end
+  -- The server cannot know how fast a supplied clock runs.
+  local least = supplied and 86400000 or 1
+  ttl = format('%d', millis < least and least or millis > 9e15 and 9e15 or millis)
+end
+if rest > 0 then
+  $save
+  if text and ttl then call('SET', key, text, 'PX', ttl) elseif text then call('SET', key, text) end
+else
+  call('DEL', key)
+end
+if ledger then
+  if concerns then
+    ledger.lowerTo(whole, part)
+    ledger.mark(now, whole, part, rate)
+  end
+  ledger.save(ttl, rest <= 0)
+end
+return reply, admitted
+)lua";
+
+inline constexpr std::string_view arithmeticScript = R"lua(
 -- a * b / c as quotient and remainder, for c < 2^45. A quotient too large to be exact is larger than any count.
 local function muldiv(a, b, c)
-  if a * b < 2^53 then
-    local rest = fmod(a * b, c)
+  -- Lua's % is faster than fmod, and exact while its operands sum to less than 2^53.
+  if a * b < 2^52 then
+    local rest = a * b % c
     return (a * b - rest) / c, rest
   end
-  local small, digit = fmod(b, c), a % 128
-  local high, rest = muldiv((a - digit) / 128, small, c)
-  local low, remainder = muldiv(rest * 128 + digit * small, 1, c)
-  return a * ((b - small) / c) + high * 128 + low, remainder
+  local fmod = math.fmod
+  local function wide(a, b)
+    if a * b < 2^53 then
+      local rest = fmod(a * b, c)
+      return (a * b - rest) / c, rest
+    end
+    local small, digit = fmod(b, c), a % 128
+    local high, rest = wide((a - digit) / 128, small)
+    local low, remainder = wide(rest * 128 + digit * small, 1)
+    return a * ((b - small) / c) + high * 128 + low, remainder
+  end
+  return wide(a, b)
 end
 
 -- One level of a bucket less another, or 0. A level is whole + part / period.
@@ -44,145 +203,15 @@ local function less(period, whole, part, otherWhole, otherPart)
   if whole < 0 then return 0, 0 end
   return whole, part
 end
-
-local function numbers(text, count)
-  local ok, list = pcall(cjson.decode, text)
-  ok = ok and type(list) == 'table' and #list == count
-  for i = 1, count do ok = ok and type(list[i]) == 'number' end
-  if not ok then error('the key holds no ratekit state of format 1') end
-  return unpack(list)
-end
 )lua";
 
-inline constexpr std::string_view scriptLoop = R"lua(
-local reply, writes, admitted, serverTime = {0, 0, 0, 0, 0, 0, 0, 0, 0}, {}, true, nil
-for index = 1, #KEYS do
-  local key, base = KEYS[index], (index - 1) * 13
-  local algorithm, verb, n, limit, period = ARGV[base + 1], ARGV[base + 2], ARGV[base + 3] + 0, ARGV[base + 4] + 0, ARGV[base + 5] + 0
-  local supplied, first, second, parts
-  if ARGV[base + 7] then
-    supplied, first = tonumber(ARGV[base + 7]), tonumber(ARGV[base + 8])
-    second, parts = tonumber(ARGV[base + 9]), tonumber(ARGV[base + 12])
-  end
-  if not supplied and not serverTime then
-    local time = redis.call('TIME')
-    serverTime = time[1] * 1e6 + time[2]
-  end
-  local clock = supplied or serverTime
-  local isRequest = verb == 'take' or verb == 'peek' or verb == 'takeUpTo' or verb == 'peekUpTo'
-  -- A waiter counts from the moment it was due.
-  local at = isRequest and first and min(first, clock) or clock
-  local changed, blocked = at, -forever
-  local usedAt, report, take, giveBack, untilRest, save, adopt, unbook, lower, isFaster
-  -- Whatever the key holds, a reset clears it.
-  if verb == 'reset' then redis.call('DEL', key) end
-)lua";
-
-/// For the algorithms whose state is one string.
-inline constexpr std::string_view stringState = R"lua(
-local stored = redis.call('GET', key)
-)lua";
-
-/// For the algorithms whose windows are [kw, (k+1)w).
-inline constexpr std::string_view alignedWindows = R"lua(
-local function left(time)
-  local offset = fmod(time, period)
-  return offset < 0 and -offset or period - offset
-end
-
-local function windowsBetween(from, to)
-  local past = to - from - left(from)
-  return past < 0 and 0 or past < period and 1 or 2
-end
-)lua";
-
-inline constexpr std::string_view scriptTail = R"lua(
-  local now = max(at, changed)
-  local used = usedAt(now)
-  local free = now < blocked and 0 or max(limit - used, 0)
-  local slot = index == 1 and 0 or #reply
-  reply[slot + 1], reply[slot + 2], reply[slot + 3], reply[slot + 4], reply[slot + 5] = 0, clock, at, now, blocked
-  reply[slot + 6], reply[slot + 7], reply[slot + 8], reply[slot + 9] = report(now)
-  if parts and verb == 'take' then reply[slot + 10], reply[slot + 11], reply[slot + 12] = 0, 0, 0 end
-
-  -- A policy that comes with a call never cuts usage: the twin of judgeUnderCallPolicy.
-  if verb == 'takeUpTo' or verb == 'peekUpTo' then n = min(n, free) end
-  local fits = n == 0 or n + (tonumber(ARGV[base + 11]) or 0) <= free
-  if adopt and (isFaster or n > 0 and (isRequest and fits or verb == 'charge' and used <= limit)) then adopt(now) end
-  if isRequest and second and fits and n > 0 then
-    -- A waiter with `second` left must be due by then, and be through any delay.
-    local deadline = clock + second
-    fits = min(now, clock) <= deadline and usedAt(deadline + max(now - clock, 0)) <= ARGV[base + 10] + 0
-  end
-  if isRequest and not fits then admitted = false end
-
-  local takes = (verb == 'take' or verb == 'takeUpTo') and n > 0
-  if takes or verb ~= 'peek' and verb ~= 'peekUpTo' and (isFaster or not isRequest) then
-    writes[#writes + 1] = function()
-      local opens = parts and takes and admitted
-      local concerns = opens or not (isRequest or verb == 'charge' or verb == 'block')
-      local ledger = (concerns or isFaster) and loadLedger(key, period, opens)
-      local level = ledger and function()
-        if unbook or adopt then return report(now) end
-        return 0, 0, 0
-      end
-      if ledger and isFaster then ledger.noteRate(select(3, level())) end
-      if ledger and concerns then ledger.observe(now, level()) end
-
-      if takes and admitted then
-        -- A batch takes at most an eighth of the rest, so that batches shrink as the allowance runs low.
-        reply[slot + 1] = n + min(tonumber(ARGV[base + 13]) or 0, math.floor((free - n) / 8))
-        take(now, reply[slot + 1])
-        if opens then reply[slot + 10], reply[slot + 11], reply[slot + 12] = ledger.id, ledger.open(parts, level()), ledger.refunded end
-      elseif isRequest then
-        if not isFaster then return end
-        take(now, 0)
-      elseif verb == 'charge' then
-        local room = max(limit + 1e15 - used, 0)
-        take(now, min(n, room), n > room)
-      elseif verb == 'refund' then
-        giveBack(now, n, first and min(clock - first, now) or now)
-        if ledger then ledger.refunded = (ledger.refunded + min(n, 1e15)) % 2^52 end
-      elseif verb == 'settle' then
-        local whole, part
-        if ledger and ledger.id == second then whole, part = ledger.settle(ARGV[base + 10] + 0, n) end
-        if not whole then return end
-        if lower then
-          lower(now, whole, part)
-        else
-          giveBack(now, max(min(n, parts - (ledger.refunded - ARGV[base + 11]) % 2^52), 0), min(first, now))
-        end
-      elseif verb == 'undo' then
-        if unbook then unbook(now) else giveBack(now, n, min(first, now)) end
-      elseif verb == 'block' then
-        take(now, 0)
-        blocked = max(blocked, min(now + first, forever))
-      end
-
-      local rest = max(untilRest(now), blocked - now)
-      local ttl = nil
-      if rest ~= math.huge and blocked ~= forever then
-        -- The server cannot know how fast a supplied clock runs.
-        ttl = format('%.0f', min(max(math.ceil((rest + max(now - clock, 0)) / 1000), supplied and 86400000 or 1), 9e15))
-      end
-      local text = rest > 0 and save(now, ttl)
-      if rest <= 0 then redis.call('DEL', key) end
-      if text and ttl then redis.call('SET', key, text, 'PX', ttl) elseif text then redis.call('SET', key, text) end
-      if ledger and concerns then
-        ledger.lowerTo(level())
-        ledger.mark(now, level())
-      end
-      if ledger then ledger.save(ttl, rest <= 0) end
-    end
-  end
-end
-
-for i = 1, #writes do writes[i]() end
-return reply
-)lua";
-
-/// The Lua twin of the algorithm `A`, in parts. There is no general one, so a missing twin does not compile.
+/// The Lua twin of the algorithm `A`. There is no general one, so a missing twin does not compile.
 template <class A>
 struct Twin;
+
+/// For a twin whose state does not hold the policy.
+struct NothingToAdopt {
+  static constexpr std::string_view adopt{};
+};
 
 }  // namespace ratekit::redis::detail

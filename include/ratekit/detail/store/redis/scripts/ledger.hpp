@@ -4,7 +4,7 @@
 
 namespace ratekit::redis::detail {
 
-/// The twin of `Ledger`. It is a function of the script's head, so that only calls which concern a ledger pay for it.
+/// The twin of `Ledger`. The frame declares it only in a call that concerns a ledger.
 ///
 /// The record is [id, serials, refunded, time, whole, part, rate], then [first serial, open, whole, part] for each
 /// step. Its key is in the limit's own slot, but is not declared: while a slot moves, a call that named a key which
@@ -77,8 +77,8 @@ local function loadLedger(key, period, creates)
   function self.save(ttl, isAtRest)
     if isAtRest or #steps == 0 then return redis.pcall('DEL', name) end
     list[3] = self.refunded
-    local texts = {format('%.0f,%.0f,%.0f,%.0f,%.0f,%.0f,%.0f', unpack(list, 1, 7))}
-    for i, step in ipairs(steps) do texts[i + 1] = format('%.0f,%.0f,%.0f,%.0f', unpack(step)) end
+    local texts = {format('%d,%d,%d,%d,%d,%d,%d', unpack(list, 1, 7))}
+    for i, step in ipairs(steps) do texts[i + 1] = format('%d,%d,%d,%d', unpack(step)) end
     local text = '[' .. table.concat(texts, ',') .. ']'
     if ttl then redis.pcall('SET', name, text, 'PX', ttl) else redis.pcall('SET', name, text) end
   end

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string_view>
 
 #include <ratekit/detail/algorithm/sliding_counter.hpp>
@@ -9,50 +8,43 @@
 namespace ratekit::redis::detail {
 
 /// [changed, blocked, previous, current]
-inline constexpr std::string_view slidingCounterScript = R"lua(
-local previous, current = 0, 0
-if stored then changed, blocked, previous, current = numbers(stored, 4) end
-
-local function countsAt(now)
-  local passed = windowsBetween(changed, now)
-  if passed == 0 then return previous, current end
-  return passed == 1 and current or 0, 0
-end
-
-function usedAt(now)
-  local older, newer = countsAt(now)
-  local weight, fraction = muldiv(older, left(now), period)
-  return newer + weight + (fraction > 0 and 1 or 0)
-end
-
-function report(now)
-  local older, newer = countsAt(now)
-  return older, newer, now - period, now
-end
-
-function take(now, amount)
-  previous, current = countsAt(now)
-  current = current + amount
-end
-
-function giveBack(now, amount, takenAt)
-  previous, current = countsAt(now)
-  local age = windowsBetween(takenAt, now)
-  local fromCurrent = age == 0 and min(amount, current) or 0
-  current = current - fromCurrent
-  if age <= 1 then previous = max(previous - (amount - fromCurrent), 0) end
-end
-
-function untilRest(now) return current > 0 and left(now) + period or previous > 0 and left(now) or 0 end
-
-function save(now)
-  return format('[%.0f,%.0f,%.0f,%.0f]', now, blocked, previous, current)
+template <>
+struct Twin<ratekit::detail::SlidingCounterAlgorithm> : NothingToAdopt {
+  static constexpr std::string_view load = R"lua(
+local previous, current, stored = 0, 0, call('GET', key)
+if stored then
+  changed, blockedText, previous, current = match(stored, '^%[(%-?%d+),(%-?%d+),(%d+),(%d+)%]$')
+  if not changed then return redis.error_reply(foreign) end
+  changed, previous, current = changed + 0, previous + 0, current + 0
 end
 )lua";
 
-template <>
-struct Twin<ratekit::detail::SlidingCounterAlgorithm> {
-  static constexpr std::array parts{stringState, alignedWindows, slidingCounterScript};
+  static constexpr std::string_view advance = R"lua(
+local previous, current, start = previous, current, now - now % period
+if changed < start then previous, current = changed >= start - period and current or 0, 0 end
+local left = period - (now - start)
+local weight, fraction = muldiv(previous, left, period)
+local used = current + weight + (fraction > 0 and 1 or 0)
+)lua";
+
+  static constexpr std::string_view report = R"lua(
+local a, b, c, d, isUsual = previous, current, now - period, now, false
+)lua";
+
+  static constexpr std::string_view take = R"lua(current = current + amount)lua";
+
+  static constexpr std::string_view giveBack = R"lua(
+local fromCurrent = takenAt >= start and min(amount, current) or 0
+current = current - fromCurrent
+if takenAt >= start - period then previous = max(previous - (amount - fromCurrent), 0) end
+)lua";
+
+  static constexpr std::string_view untilRest = R"lua(
+local rest = current > 0 and left + period or previous > 0 and left or 0
+)lua";
+
+  static constexpr std::string_view save =
+      R"lua(text = format('[%d,%s,%d,%d]', now, blockedText, previous, current))lua";
 };
 
 }  // namespace ratekit::redis::detail
