@@ -46,7 +46,7 @@ void rememberedFlood(benchmark::State& state) {
 
 /// The same script and arguments from `redis-benchmark`. Arguments: connections, and commands in flight on each.
 void redisBenchmark(benchmark::State& state) {
-  const redis::detail::Script& script = redis::detail::Script::get();
+  const redis::detail::Script& script = redis::detail::limitScript();
   server()({"SCRIPT", "LOAD", script.source});
   std::string csv;
   for ([[maybe_unused]] auto _ : state) {

@@ -1,24 +1,19 @@
 #pragma once
 
 #include <chrono>
-#include <exception>
 #include <functional>
-#include <memory>
-#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <ratekit/clock/clock.hpp>
 #include <ratekit/detail/store/operation.hpp>
-#include <ratekit/detail/store/redis/client/breaker.hpp>
 #include <ratekit/detail/store/redis/complaints.hpp>
 #include <ratekit/detail/store/redis/lease_script.hpp>
+#include <ratekit/detail/store/redis/script_sender.hpp>
 #include <ratekit/detail/vocabulary/fail.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
-#include <ratekit/detail/vocabulary/sha1.hpp>
 #include <ratekit/redis/concurrency_options.hpp>
 
 namespace ratekit::redis::detail {
@@ -35,7 +30,7 @@ class LeaseClient {
     Count used = 0;
   };
 
-  LeaseClient(Transport& transport, ConcurrencyOptions chosen) : options{std::move(chosen)}, transport_{transport} {
+  LeaseClient(Transport& transport, ConcurrencyOptions chosen) : options{std::move(chosen)}, sender_{transport} {
     if (options.timeout.value <= 0) fail("timeout is ", options.timeout.value, " ns; expected more than 0");
     if (options.lease.value < 10'000'000 || options.lease.value > maxPeriod) {
       fail("lease is ", options.lease.value, " ns; expected 10 ms to 366 days");
@@ -45,42 +40,20 @@ class LeaseClient {
     }
   }
 
-  /// `changes` are leases with their signs; see `leaseScript`.
+  /// `changes` are leases with their signs; see `leaseSource`.
   Answer call(const std::string& key, std::span<const std::string> changes, Count limit = 0) {
-    static const std::string sha = sha1(leaseScript);
-    if (transportLife_.expired()) return read(Reply::unsent("the client is gone"));
     const std::vector<std::string> arguments = argumentsOf(key, changes, limit);
-    const Deadline deadline = nextDeadline();
-    const auto send = [&] {
-      try {
-        Reply reply = transport_.execute(key, commandOf("EVALSHA", sha, arguments), deadline);
-        if (!reply.isError("NOSCRIPT")) return reply;
-        return transport_.execute(key, commandOf("EVAL", leaseScript, arguments), deadline);
-      } catch (const std::exception& error) {
-        return Reply::failure(error.what());
-      }
-    };
-    return read(transport_.failsFast() ? send() : breaker_->guard(deadline, send));
+    ScriptCommand command{leaseScript(), 1, {arguments.begin(), arguments.end()}};
+    return read(sender_.send(command, nextDeadline()));
   }
 
   /// Does not block. `done` may run on any thread, and after this is gone. The script itself is sent, since a second
   /// try for want of it would let a later call overtake this one.
-  void callAsync(const std::string& key, const std::string& change, Count limit,
-                 const std::function<void(Reply)>& done) {
-    if (transportLife_.expired()) return done(Reply::unsent("the client is gone"));
-    const Deadline deadline = nextDeadline();
-    const bool isGuarded = !transport_.failsFast();
-    const std::optional<Breaker::Epoch> epoch = isGuarded ? breaker_->admit(deadline) : std::nullopt;
-    if (isGuarded && !epoch) return done(breaker_->rejection());
-    try {
-      transport_.executeAsync(key, commandOf("EVAL", leaseScript, argumentsOf(key, {&change, 1}, limit)), deadline,
-                              [breaker = breaker_, epoch, done](Reply reply) {
-                                if (epoch) breaker->record(*epoch, reply);
-                                done(std::move(reply));
-                              });
-    } catch (const std::exception& error) {
-      done(Reply::failure(error.what()));
-    }
+  void callAsync(const std::string& key, const std::string& change, Count limit, std::function<void(Reply)> done) {
+    const std::vector<std::string> arguments = argumentsOf(key, {&change, 1}, limit);
+    ScriptCommand command{leaseScript(), 1, {arguments.begin(), arguments.end()}};
+    command.useSource();
+    sender_.sendAsync(command, nextDeadline(), std::move(done));
   }
 
   static bool isAnswer(const Reply& reply) noexcept { return reply.items.size() == 2; }
@@ -107,16 +80,7 @@ class LeaseClient {
     return arguments;
   }
 
-  static std::vector<std::string_view> commandOf(std::string_view verb, std::string_view script,
-                                                 const std::vector<std::string>& arguments) {
-    std::vector<std::string_view> command{verb, script, "1"};
-    command.insert(command.end(), arguments.begin(), arguments.end());
-    return command;
-  }
-
-  Transport& transport_;
-  std::weak_ptr<const void> transportLife_ = TransportAccess::life(transport_);
-  std::shared_ptr<Breaker> breaker_ = std::make_shared<Breaker>();
+  ScriptSender sender_;
   Complaints complaints_;
 };
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include <ratekit/detail/store/redis/script_command.hpp>
 #include <ratekit/detail/vocabulary/percent.hpp>
 
 namespace ratekit::redis::detail {
@@ -21,7 +22,7 @@ inline std::string leaseKeyName(std::string_view name, std::string_view key) {
 // The arguments are the limit, the length of a lease, and any leases, each after a sign:
 //   ?  take it if it fits     +  renew it, or put it back if it was lost     -  release it
 // The reply is whether all fitted, and the sum.
-inline constexpr std::string_view leaseScript = R"lua(
+inline constexpr std::string_view leaseSource = R"lua(
 local key, limit, call, format = KEYS[1], tonumber(ARGV[1]), redis.call, string.format
 local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -53,5 +54,11 @@ elseif changed then
 end
 return {fitted, used}
 )lua";
+
+inline const Script& leaseScript() {
+  // It is never destroyed, since a static permit may still need it at exit.
+  static const Script* const script = new Script{std::string{leaseSource}};
+  return *script;
+}
 
 }  // namespace ratekit::redis::detail

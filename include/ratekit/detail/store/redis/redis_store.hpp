@@ -1,10 +1,8 @@
 #pragma once
 
 #include <chrono>
-#include <exception>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -12,11 +10,12 @@
 
 #include <ratekit/clock/any_clock.hpp>
 #include <ratekit/detail/store/redis/call_tally.hpp>
-#include <ratekit/detail/store/redis/client/breaker.hpp>
 #include <ratekit/detail/store/redis/complaints.hpp>
 #include <ratekit/detail/store/redis/key_name.hpp>
 #include <ratekit/detail/store/redis/lines.hpp>
+#include <ratekit/detail/store/redis/mailbox.hpp>
 #include <ratekit/detail/store/redis/script_call.hpp>
+#include <ratekit/detail/store/redis/script_sender.hpp>
 #include <ratekit/detail/store/store.hpp>
 #include <ratekit/redis/options.hpp>
 
@@ -30,7 +29,7 @@ class RedisStore final : public Store {
       : options{std::move(chosen)},
         clock{supplied.value_or(AnyClock{})},
         isClockSupplied{supplied.has_value()},
-        transport_{transport} {
+        sender_{transport} {
     if (options.timeout.value <= 0) fail("timeout is ", options.timeout.value, " ns; expected more than 0");
     if (options.name.size() > maxKeyBytes) {
       fail("name is ", static_cast<Count>(options.name.size()), " bytes long; expected at most 1024");
@@ -40,23 +39,11 @@ class RedisStore final : public Store {
   void apply(std::span<Operation> operations) override {
     ScriptCall call{entriesOf(operations)};
     const Deadline start = Deadline::clock::now();
-    if (transportLife_.expired()) return settle(call, Reply::unsent("the client is gone"), start);
-    const Deadline deadline = start + timeoutOf(call);
-    const auto send = [&] {
-      try {
-        Reply reply = transport_.execute(call.routingKey(), call.command(), deadline);
-        return call.needsSource(reply) ? transport_.execute(call.routingKey(), call.command(), deadline) : reply;
-      } catch (const std::exception& error) {
-        return Reply::failure(error.what());
-      }
-    };
-    settle(call, transport_.failsFast() ? send() : breaker_.guard(deadline, send), start);
+    settle(call, sender_.send(call.command(), start + timeoutOf(call)), start);
   }
 
   std::unique_ptr<RemoteCall> start(std::span<Operation> operations, Signal& signal) override {
-    auto call = std::make_unique<AsyncCall>(*this, operations, signal);
-    call->send();
-    return call;
+    return std::make_unique<AsyncCall>(sender_, operations, signal);
   }
 
   void answerEarly(Operation& operation) override {
@@ -87,7 +74,8 @@ class RedisStore final : public Store {
 
   void locate(Operation& operation) override {
     const std::string key = nameOf(operation);
-    operation.location = {&transport_, transport_.partitionOf(key).value_or(Location::alone),
+    const Transport& transport = sender_.transport();
+    operation.location = {&transport, transport.partitionOf(key).value_or(Location::alone),
                           std::hash<std::string>{}(key)};
   }
 
@@ -107,63 +95,28 @@ class RedisStore final : public Store {
   const bool isClockSupplied;
 
  private:
-  /// The transport's thread only drops the reply in a mailbox. All else happens on the thread that polls.
   class AsyncCall final : public RemoteCall {
    public:
-    AsyncCall(RedisStore& store, std::span<Operation> operations, Signal& signal)
-        : store_{store}, call_{entriesOf(operations)}, deadline_{start_ + timeoutOf(call_)} {
-      mailbox_->signal = &signal;
-    }
-    ~AsyncCall() override {
-      const std::lock_guard lock{mailbox_->mutex};
-      mailbox_->signal = nullptr;
-    }
-
-    void send() {
-      // A call that was cancelled goes on by itself, and so may outlast its limiter's client.
-      if (store_.transportLife_.expired()) return mailbox_->deliver(Reply::unsent("the client is gone"));
-      if (!epoch_ && !store_.transport_.failsFast()) {
-        epoch_ = store_.breaker_.admit(deadline_);
-        if (!epoch_) return mailbox_->deliver(store_.breaker_.rejection());
-      }
-      try {
-        store_.transport_.executeAsync(call_.routingKey(), call_.command(), deadline_,
-                                       [mailbox = mailbox_](Reply reply) { mailbox->deliver(std::move(reply)); });
-      } catch (const std::exception& error) {
-        mailbox_->deliver(Reply::failure(error.what()));
-      }
+    AsyncCall(ScriptSender& sender, std::span<Operation> operations, Signal& signal)
+        : sender_{sender}, call_{entriesOf(operations)}, mailbox_{signal} {
+      send();
     }
 
     bool poll() override {
-      std::unique_lock lock{mailbox_->mutex};
-      const std::optional<Reply> reply = std::exchange(mailbox_->reply, std::nullopt);
-      lock.unlock();
+      const std::optional<Reply> reply = mailbox_.take();
       if (!reply) return false;
-      if (call_.needsSource(*reply)) return send(), false;
-      if (epoch_) store_.breaker_.record(*epoch_, *reply);
+      if (call_.command().needsSource(*reply)) return send(), false;
       settle(call_, *reply, start_);
       return true;
     }
 
    private:
-    struct Mailbox {
-      void deliver(Reply delivered) {
-        const std::lock_guard lock{mutex};
-        reply = std::move(delivered);
-        if (signal != nullptr) signal->raise();
-      }
+    void send() { sender_.sendAsync(call_.command(), start_ + timeoutOf(call_), mailbox_.callback()); }
 
-      std::mutex mutex;
-      std::optional<Reply> reply;
-      Signal* signal = nullptr;
-    };
-
-    RedisStore& store_;
+    ScriptSender& sender_;
     ScriptCall call_;
     Deadline start_ = Deadline::clock::now();
-    Deadline deadline_;
-    std::optional<Breaker::Epoch> epoch_;
-    std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+    Mailbox mailbox_;
   };
 
   static RedisStore& storeOf(const Operation& operation) noexcept {
@@ -230,9 +183,7 @@ class RedisStore final : public Store {
     if (operation.terms != nullptr) operation.terms->release = operation.terms->now;
   }
 
-  Transport& transport_;
-  std::weak_ptr<const void> transportLife_ = TransportAccess::life(transport_);
-  Breaker breaker_;
+  ScriptSender sender_;
   Lines lines_;
   Complaints complaints_;
   CallTally calls_;

@@ -26,28 +26,10 @@ class ScriptCall {
   };
 
   explicit ScriptCall(std::vector<Entry> entries)
-      : entries_{std::move(entries)}, keyCount_{std::to_string(entries_.size())} {
-    command_.reserve(3 + entries_.size() * (1 + Arguments{}.size()));
-    command_.insert(command_.end(), {"EVALSHA", Script::get().sha, keyCount_});
-    for (const Entry& entry : entries_) command_.emplace_back(entry.key);
-    for (const Entry& entry : entries_) command_.insert(command_.end(), entry.arguments.begin(), entry.arguments.end());
-    while (command_.back().empty()) command_.pop_back();
-  }
-  ScriptCall(const ScriptCall&) = delete;
-  ScriptCall& operator=(const ScriptCall&) = delete;
-  ~ScriptCall() = default;
+      : entries_{std::move(entries)}, command_{limitScript(), entries_.size(), wordsOf(entries_)} {}
 
   [[nodiscard]] std::span<const Entry> entries() const noexcept { return entries_; }
-  [[nodiscard]] std::string_view routingKey() const noexcept { return entries_.front().key; }
-  [[nodiscard]] std::span<const std::string_view> command() const noexcept { return command_; }
-
-  /// Whether to send `command()` once more: the server has lost the script, in a restart, a flush or a failover.
-  bool needsSource(const Reply& reply) {
-    if (!reply.isError("NOSCRIPT") || command_[0] == "EVAL") return false;
-    command_[0] = "EVAL";
-    command_[1] = Script::get().source;
-    return true;
-  }
+  [[nodiscard]] ScriptCommand& command() noexcept { return command_; }
 
   /// Fills in the results, or none if this is not the script's reply.
   bool decode(const Reply& reply) {
@@ -72,9 +54,17 @@ class ScriptCall {
   }
 
  private:
+  static std::vector<std::string_view> wordsOf(const std::vector<Entry>& entries) {
+    std::vector<std::string_view> words;
+    words.reserve(entries.size() * (1 + std::tuple_size_v<Arguments>));
+    for (const Entry& entry : entries) words.emplace_back(entry.key);
+    for (const Entry& entry : entries) words.insert(words.end(), entry.arguments.begin(), entry.arguments.end());
+    while (words.back().empty()) words.pop_back();
+    return words;
+  }
+
   std::vector<Entry> entries_;
-  std::string keyCount_;
-  std::vector<std::string_view> command_;
+  ScriptCommand command_;
 };
 
 }  // namespace ratekit::redis::detail

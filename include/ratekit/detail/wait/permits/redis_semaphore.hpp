@@ -17,6 +17,7 @@
 #include <ratekit/detail/store/redis/client/fork_safe_mutex.hpp>
 #include <ratekit/detail/store/redis/lease_keeper.hpp>
 #include <ratekit/detail/store/redis/lines.hpp>
+#include <ratekit/detail/store/redis/mailbox.hpp>
 #include <ratekit/detail/wait/permits/permit_wait.hpp>
 
 namespace ratekit::redis::detail {
@@ -181,30 +182,19 @@ class RedisSemaphore::Wait final : public PermitWait {
   }
 
  private:
-  /// The transport's thread only drops the reply in a mailbox. All else happens on the thread that polls.
   class AsyncTake final : public RemoteCall {
    public:
     AsyncTake(Wait& wait, std::unique_ptr<Holding> holding, Signal& signal)
-        : wait_{wait}, holding_{std::move(holding)} {
-      mailbox_->signal = &signal;
-      const auto deliver = [mailbox = mailbox_](Reply reply) {
-        const std::lock_guard lock{mailbox->mutex};
-        mailbox->reply = std::move(reply);
-        if (mailbox->signal != nullptr) mailbox->signal->raise();
-      };
-      wait.semaphore_->client_.callAsync(wait.name_, '?' + holding_->lease.id, holding_->limit, deliver);
+        : wait_{wait}, holding_{std::move(holding)}, mailbox_{signal} {
+      wait.semaphore_->client_.callAsync(wait.name_, '?' + holding_->lease.id, holding_->limit, mailbox_.callback());
     }
 
     ~AsyncTake() override {
       if (holding_) holding_->process.keeper.releaseLater(holding_->lease.key, holding_->lease.id);
-      const std::lock_guard lock{mailbox_->mutex};
-      mailbox_->signal = nullptr;
     }
 
     bool poll() override {
-      std::unique_lock lock{mailbox_->mutex};
-      const std::optional<Reply> reply = std::exchange(mailbox_->reply, std::nullopt);
-      lock.unlock();
+      const std::optional<Reply> reply = mailbox_.take();
       if (!reply) return false;
       RedisSemaphore& semaphore = *wait_.semaphore_;
       wait_.answer(wait_.queueIfRefused(semaphore.conclude(std::move(holding_), semaphore.client_.read(*reply))));
@@ -212,15 +202,9 @@ class RedisSemaphore::Wait final : public PermitWait {
     }
 
    private:
-    struct Mailbox {
-      std::mutex mutex;
-      std::optional<Reply> reply;
-      Signal* signal = nullptr;
-    };
-
     Wait& wait_;
     std::unique_ptr<Holding> holding_;  // until the reply
-    std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+    Mailbox mailbox_;
   };
 
   bool mayTake(bool isItsTurn) { return isItsTurn || (!isQueued_ && !process_.isWaitedFor(name_)); }

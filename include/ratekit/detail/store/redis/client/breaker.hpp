@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <concepts>
 #include <cstdint>
 #include <mutex>
 #include <optional>
@@ -20,15 +19,6 @@ class Breaker {
   /// How many failures had been counted when a call began. Calls that are in flight together share an epoch and count
   /// as one failure, since one lost connection fails them all.
   using Epoch = std::uint64_t;
-
-  /// The reply of `call`, or while the breaker is open, `rejection()`.
-  Reply guard(Deadline deadline, std::invocable auto call) {
-    const std::optional<Epoch> epoch = admit(deadline);
-    if (!epoch) return rejection();
-    Reply reply = call();
-    record(*epoch, reply);
-    return reply;
-  }
 
   /// Nothing if the call must not be made. Otherwise, `record` its reply.
   std::optional<Epoch> admit(Deadline deadline) {

@@ -9,7 +9,7 @@
 // Lua's numbers are doubles, exact below 2^53. So times are microseconds, and products go through muldiv.
 //
 // Redis runs the whole text on every call, and allocates each function and each variable that one captures. So an
-// algorithm's `Twin` is not functions but statements, which `Script` puts in place of `$name`:
+// algorithm's `Twin` is not functions but statements, which script.hpp puts in place of `$name`:
 //   $load       reads `key` into `changed`, `blockedText` and locals of its own, or returns
 //   `redis.error_reply(foreign)` $advance    brings that state from `changed` to `now`, and declares `used`, the usage
 //   rounded up. It declares its

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include <ratekit/detail/clock/signal.hpp>
+#include <ratekit/redis/transport.hpp>
+
+namespace ratekit::redis::detail {
+
+/// Takes a reply from the transport's thread to the one that polls, where all else happens.
+class Mailbox {
+ public:
+  explicit Mailbox(ratekit::detail::Signal& signal) { shared_->signal = &signal; }
+  Mailbox(const Mailbox&) = delete;
+  Mailbox& operator=(const Mailbox&) = delete;
+  ~Mailbox() {
+    const std::lock_guard lock{shared_->mutex};
+    shared_->signal = nullptr;
+  }
+
+  /// Leaves a reply here and raises the signal. It may be called after the mailbox is gone.
+  [[nodiscard]] std::function<void(Reply)> callback() const {
+    return [shared = shared_](Reply reply) {
+      const std::lock_guard lock{shared->mutex};
+      shared->reply = std::move(reply);
+      if (shared->signal != nullptr) shared->signal->raise();
+    };
+  }
+
+  std::optional<Reply> take() {
+    const std::lock_guard lock{shared_->mutex};
+    return std::exchange(shared_->reply, std::nullopt);
+  }
+
+ private:
+  struct Shared {
+    std::mutex mutex;
+    std::optional<Reply> reply;
+    ratekit::detail::Signal* signal = nullptr;
+  };
+
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+};
+
+}  // namespace ratekit::redis::detail
