@@ -1,6 +1,10 @@
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
+#include <functional>
+#include <random>
 #include <string>
+#include <vector>
 
 #include <ratekit/redis.hpp>
 
@@ -13,6 +17,9 @@ using namespace std::chrono_literals;
 namespace {
 
 const char* const deepBucket = "1/s capacity=1000000000";
+const char* const deepWindow = "fixed-window 1000000000/s";
+const char* const deepCounter = "sliding-counter 1000000000/s";
+const char* const deepLog = "sliding-log 1000000000/100ms";
 
 RedisServer& server() {
   static RedisServer instance;
@@ -60,6 +67,68 @@ void redisBenchmark(benchmark::State& state) {
   state.counters["items_per_second"] = std::stod(csv.substr(start + 3));
 }
 
+/// The least that a limit can ask of the server.
+const char* const baselineScript =
+    "local time = redis.call('TIME') redis.call('GET', KEYS[1]) redis.call('SET', KEYS[1], time[1], 'PX', '60000') "
+    "return 1";
+
+/// The server's microseconds for each of `calls` script calls.
+double microsInServer(int calls, const std::function<void(int)>& call) {
+  server()({"CONFIG", "RESETSTAT"});
+  for (int i = 0; i < calls; ++i) call(i);
+  const std::string label = "cmdstat_evalsha:calls=" + std::to_string(calls) + ",usec=";
+  return static_cast<double>(server().statistic(label)) / calls;
+}
+
+/// The time of an admitted call in the server, as the counters `NAME_us`, and `NAME_ratio` to the baseline script. The
+/// scripts take turns in short rounds, in random order, so that noise and each other's garbage fall on all alike.
+/// `policies` are a bucket, a fixed window, a sliding counter, a sliding log and a calendar.
+void serverTime(benchmark::State& state, int keys, const std::vector<std::string>& policies) {
+  constexpr int rounds = 90;
+  constexpr int callsInRound = 100;
+  struct Subject {
+    std::string name;
+    std::function<void(int)> call;
+    std::vector<double> micros{};
+  };
+
+  server()({"FLUSHALL"});
+  redis::Client client{server().url()};
+  const auto keyOf = [keys](int call) { return "user" + std::to_string(call % keys); };
+  const std::string sha = server()({"SCRIPT", "LOAD", baselineScript}).text;
+  std::vector<Subject> subjects;
+  subjects.push_back({"baseline", [&](int i) { ask(client, {"EVALSHA", sha, "1", "baseline:" + keyOf(i)}); }});
+  for (const std::string& text : policies) {
+    const redis::Limiter limiter{client, Policy::parse(text), patient()};
+    subjects.push_back({std::string{detail::nameOf(limiter.policy().algorithm())}, [=](int i) {
+                          if (!limiter.consume(keyOf(i))) std::abort();
+                        }});
+  }
+  const redis::Limiter listed{client, Policy::parse(policies.front()), patient("list")};
+  subjects.push_back({"three-buckets", [&](int i) {
+                        const std::string key = keyOf(i);
+                        if (!decideAll(need(listed, "a" + key), need(listed, "b" + key), need(listed, "c" + key)))
+                          std::abort();
+                      }});
+
+  for (const Subject& subject : subjects) microsInServer(callsInRound, subject.call);
+  std::mt19937 random{std::random_device{}()};
+  for ([[maybe_unused]] auto _ : state) {
+    for (int round = 0; round < rounds; ++round) {
+      std::shuffle(subjects.begin(), subjects.end(), random);
+      for (Subject& subject : subjects) subject.micros.push_back(microsInServer(callsInRound, subject.call));
+    }
+  }
+  for (Subject& subject : subjects) {
+    std::sort(subject.micros.begin(), subject.micros.end());
+    state.counters[subject.name + "_us"] = subject.micros[subject.micros.size() / 2];
+  }
+  for (const Subject& subject : subjects) {
+    if (subject.name == "baseline") continue;
+    state.counters[subject.name + "_ratio"] = state.counters[subject.name + "_us"] / state.counters["baseline_us"];
+  }
+}
+
 /// The slowest call while the server is frozen, and how long after its thaw the limiter is back.
 void outage(benchmark::State& state) {
   using Clock = std::chrono::steady_clock;
@@ -92,9 +161,16 @@ void outage(benchmark::State& state) {
 const bool registered = [] {
   add("redis/incr", plainIncr)->Iterations(1);
   add("redis/token-bucket", callers, deepBucket)->Arg(1)->Arg(64)->Iterations(1);
-  add("redis/fixed-window", callers, "fixed-window 1000000000/s")->Arg(1)->Iterations(1);
-  add("redis/sliding-counter", callers, "sliding-counter 1000000000/s")->Arg(1)->Iterations(1);
-  add("redis/sliding-log", callers, "sliding-log 1000000000/100ms")->Arg(1)->Iterations(1);
+  add("redis/fixed-window", callers, deepWindow)->Arg(1)->Iterations(1);
+  add("redis/sliding-counter", callers, deepCounter)->Arg(1)->Iterations(1);
+  add("redis/sliding-log", callers, deepLog)->Arg(1)->Iterations(1);
+  add("redis/server-time/realistic", serverTime, 100,
+      std::vector<std::string>{"100/min", "fixed-window 100/min", "sliding-counter 100/min", "sliding-log 100/min",
+                               "calendar 10000/month"})
+      ->Iterations(1);
+  add("redis/server-time/deep", serverTime, 1,
+      std::vector<std::string>{deepBucket, deepWindow, deepCounter, deepLog, "calendar 1000000000/month"})
+      ->Iterations(1);
   add("redis/outage", outage)->Iterations(1);
   add("redis/remembered", rememberedFlood)->Iterations(1);
   add("redis/redis-benchmark", redisBenchmark)->Args({64, 1})->Args({1, 64})->Iterations(1);
