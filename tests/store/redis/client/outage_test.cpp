@@ -6,9 +6,22 @@
 #include "support/limiters.hpp"
 #include "support/redis_calls.hpp"
 
+namespace {
+
+template <class Call>
+redis::Reply callThrough(redis::detail::Breaker& breaker, redis::Deadline deadline, Call call) {
+  const auto epoch = breaker.admit(deadline);
+  if (!epoch) return breaker.rejection();
+  redis::Reply reply = call();
+  breaker.record(*epoch, reply);
+  return reply;
+}
+
+}  // namespace
+
 TEST_CASE("calls that fail together count as one failure", "[threads]") {
   redis::detail::Breaker breaker;
-  const auto guard = [&](auto call) { return breaker.guard(redis::Deadline::max(), call); };
+  const auto guard = [&](auto call) { return callThrough(breaker, redis::Deadline::max(), call); };
   std::latch inFlight{8};
   onThreads(8, [&](int /*thread*/) {
     guard([&] {
@@ -80,9 +93,10 @@ TEST_CASE("the first call after a stall is answered") {
 
 TEST_CASE("a breaker that has just opened soon lets a probe through") {
   redis::detail::Breaker breaker;
-  for (int i = 0; i < 3; ++i) breaker.guard(redis::Deadline::max(), [] { return redis::Reply::failure("stalled"); });
+  for (int i = 0; i < 3; ++i)
+    callThrough(breaker, redis::Deadline::max(), [] { return redis::Reply::failure("stalled"); });
   std::this_thread::sleep_for(20ms);
-  CHECK(breaker.guard(redis::Deadline::max(), [] { return redis::Reply{}; }).type == redis::Reply::Type::Nil);
+  CHECK(callThrough(breaker, redis::Deadline::max(), [] { return redis::Reply{}; }).type == redis::Reply::Type::Nil);
 }
 
 TEST_CASE("a failure says whether the command may have run") {
