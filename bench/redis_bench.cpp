@@ -84,7 +84,7 @@ double microsInServer(int calls, const std::function<void(int)>& call) {
 /// scripts take turns in short rounds, in random order, so that noise and each other's garbage fall on all alike.
 /// `policies` are a bucket, a fixed window, a sliding counter, a sliding log and a calendar.
 void serverTime(benchmark::State& state, int keys, const std::vector<std::string>& policies) {
-  constexpr int rounds = 90;
+  constexpr int rounds = 45;
   constexpr int callsInRound = 100;
   struct Subject {
     std::string name;
