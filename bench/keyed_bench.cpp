@@ -144,6 +144,27 @@ void together(benchmark::State& state) {
     benchmark::DoNotOptimize(decideAll(need(site), need(perUser.limiter, "alice")).allowed);
 }
 
+/// One keyed `decide`, beside `together`.
+void alone(benchmark::State& state) {
+  Ours<std::string> perUser;
+  for ([[maybe_unused]] auto _ : state) benchmark::DoNotOptimize(perUser.limiter.decide("alice"));
+}
+
+/// `consumeEach` on 32 of a million keys.
+void batches(benchmark::State& state) {
+  constexpr std::uint64_t keys = 1'000'000;
+  static Ours<std::uint64_t> table;
+  for (std::uint64_t i = table.limiter.size(); i < keys; ++i) table.consume(RandomNumber{}(i));
+  std::array<std::uint64_t, 32> batch{};
+  std::array<bool, 32> admitted{};
+  auto call = static_cast<std::uint64_t>(steadyNanos());
+  for ([[maybe_unused]] auto _ : state) {
+    for (std::uint64_t& key : batch) key = RandomNumber{}((scramble(++call) >> 32U) * keys >> 32U);
+    benchmark::DoNotOptimize(table.limiter.consumeEach(batch, admitted));
+  }
+  state.SetItemsProcessed(state.iterations() * std::ssize(batch));
+}
+
 /// `decide` on 10,000 keys, with or without a policy that comes with the call.
 void plans(benchmark::State& state, bool bringsPlan) {
   Ours<std::uint64_t> table;
@@ -173,6 +194,8 @@ const bool registered = [] {
   add("keyed/counter100/ratekit", lookup<Ours, Text<100, false>>)->Args({1'000'000, 1})->Iterations(1);
   add("flood", flood)->Arg(1000)->Arg(1'000'000)->Iterations(500'000);
   add("decideAll", together);
+  add("decideOne", alone);
+  add("consumeEach", batches)->Iterations(30'000);
   add("plan/without", plans, false)->Iterations(1'000'000);
   add("plan/with", plans, true)->Iterations(1'000'000);
   return true;

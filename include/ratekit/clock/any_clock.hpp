@@ -36,10 +36,12 @@ class AnyClock {
 
   /// For the library's own use.
   [[nodiscard]] bool countsFrom1970(detail::ClockQuestion /*tag*/) const noexcept { return source_->countsFrom1970; }
+  [[nodiscard]] const void* identity(detail::ClockQuestion /*tag*/) const noexcept { return source_->identity; }
 
  private:
   struct Source {
     bool countsFrom1970 = false;
+    const void* identity = nullptr;
 
     virtual ~Source() = default;
     [[nodiscard]] virtual detail::Time now() const = 0;
@@ -51,7 +53,10 @@ class AnyClock {
 
   template <class Clock>
   struct Holder final : Source {
-    explicit Holder(Clock held) : clock{std::move(held)} { countsFrom1970 = detail::countsFrom1970(clock.get()); }
+    explicit Holder(Clock held) : clock{std::move(held)} {
+      countsFrom1970 = detail::countsFrom1970(clock.get());
+      identity = detail::identityOf(clock.get());
+    }
     [[nodiscard]] detail::Time now() const override { return clock.now(); }
 #ifndef RATEKIT_NO_THREADS
     void sleep(detail::Alarm alarm, detail::ThreadSignal& signal) const override {

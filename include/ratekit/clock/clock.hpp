@@ -53,6 +53,19 @@ constexpr bool countsFrom1970([[maybe_unused]] const C& clock) noexcept {
   }
 }
 
+/// The same for all clocks that are known to tell the same time, as those without state do. Null for any other.
+template <class C>
+const void* identityOf([[maybe_unused]] const C& clock) noexcept {
+  if constexpr (requires { clock.identity(ClockQuestion{}); }) {
+    return clock.identity(ClockQuestion{});
+  } else if constexpr (std::is_empty_v<C>) {
+    static char mark;  // not const, so that no linker folds two into one
+    return &mark;
+  } else {
+    return nullptr;
+  }
+}
+
 constexpr void requireEpoch1970(const auto& clock) {
   if (!countsFrom1970(clock)) {
     fail("a calendar needs a clock that counts from 1970, which steady_clock does not; use std::chrono::system_clock");

@@ -142,4 +142,22 @@ struct AnyAlgorithm {
 using AnySettings = AnyAlgorithm::Settings;
 using AnyMeter = Meter<AnyAlgorithm>;
 
+/// Returns `use(meter)` on a state that is not blocked. For a bucket the algorithm is chosen once, not at every step,
+/// and the state stays in registers.
+template <class Use>
+RATEKIT_DETAIL_INLINE inline auto withUnblockedMeter(const AnySettings& settings, AnyState& state, Time now, Use use) {
+  Time blockedUntil = longAgo;
+  if (!settings.isBucket()) {
+    AnyMeter meter{settings, state, blockedUntil, now};
+    return use(meter);
+  }
+  const BucketAlgorithm::Settings bucket = BucketAlgorithm::settingsOf(settings.numbers);
+  BucketAlgorithm::State unpacked = BucketAlgorithm::unpack(state.time, state.numbers());
+  Meter<BucketAlgorithm> meter{bucket, unpacked, blockedUntil, now};
+  const auto result = use(meter);
+  state.time = unpacked.time;
+  state.setNumbers(BucketAlgorithm::pack(unpacked));
+  return result;
+}
+
 }  // namespace ratekit::detail

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
 #include <ratekit/detail/front/keyed_verbs.hpp>
 #include <ratekit/detail/store/memory/keyed_store.hpp>
 
@@ -12,11 +16,26 @@ class BasicKeyedLimiter : public KeyedVerbs<Self, KeyView<K>, Clock> {
 
  public:
   bool consume(KeyView<K> key, CountArg n = 1) const {
-    return take(key, n, [n](AnyMeter& meter) RATEKIT_DETAIL_INLINE { return meter.consume(n.value); });
+    return take(key, n, [n](auto& meter) RATEKIT_DETAIL_INLINE { return meter.consume(n.value); });
   }
 
   Decision decide(KeyView<K> key, CountArg n = 1) const {
-    return take(key, n, [n](AnyMeter& meter) { return meter.decide(n.value); });
+    return take(key, n, [n](auto& meter) RATEKIT_DETAIL_INLINE { return meter.decide(n.value); });
+  }
+
+  /// Answers as `consume` on each key in order, at one instant, would. Returns how many were admitted. Where the keys
+  /// do not fit the cache it is several times as fast.
+  std::size_t consumeEach(std::span<const KeyValue<K>> keys, std::span<bool> admitted) const {
+    if (admitted.size() < keys.size()) {
+      fail("consumeEach was given ", static_cast<Count>(keys.size()), " keys, but room for only ",
+           static_cast<Count>(admitted.size()), " answers");
+    }
+    const auto& self = static_cast<const Self&>(*this);
+    self.store().takeEach(
+        keys, admitted, self.callPolicy(), [](auto& meter) RATEKIT_DETAIL_INLINE { return meter.consume(1); },
+        [this](const KeyView<K>& key) { return decideTheLongWay(key, 1).allowed; });
+    const std::span<bool> answers = admitted.first(keys.size());
+    return static_cast<std::size_t>(std::count(answers.begin(), answers.end(), true));
   }
 
   // In memory these have nothing to confirm.
@@ -28,7 +47,7 @@ class BasicKeyedLimiter : public KeyedVerbs<Self, KeyView<K>, Clock> {
   template <class Take>
   auto take(const KeyView<K>& key, CountArg n, Take verb) const {
     const auto& self = static_cast<const Self&>(*this);
-    return self.store().takeDirectly(key, self.callPolicy(), verb, [&] {
+    return self.store().takeDirectly(key, self.callPolicy(), verb, [this, &key, n] {
       return static_cast<std::invoke_result_t<Take, AnyMeter&>>(decideTheLongWay(key, n));
     });
   }

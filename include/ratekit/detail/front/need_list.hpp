@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <concepts>
 #include <span>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include <ratekit/detail/store/arrange.hpp>
+#include <ratekit/detail/store/joint_take.hpp>
 #include <ratekit/detail/store/summary.hpp>
 #include <ratekit/detail/wait/places.hpp>
 #include <ratekit/need.hpp>
@@ -43,14 +45,29 @@ inline std::span<Operation> arrangeNeeds(std::span<Operation> list) {
 
 template <class Operations>
 Decision decideOn(Operations&& list) {
-  const std::span<Operation> operations = arrangeNeeds(list);
-  applyAll(operations);
+  std::span<Operation> operations = list;
+  if (!JointTake::attempt(operations)) applyAll(operations = arrangeNeeds(list));
   return summarize(operations, Tightest::SmallestShare).decision;
+}
+
+/// Takes, if nobody waits and there is room and no delay. That spares a wait its lines, which for keys are allocated.
+inline bool takeWithoutWaiting(std::span<Operation> operations) {
+  SmallVector<WaitTerms, 4> terms;
+  for (const Operation& operation : operations) {
+    if (operation.store->mayBeAwaited(operation)) return false;
+    const Time now = operation.store->clockOf(operation).now();
+    terms.emplaceBack(WaitTerms{.now = now, .asOf = now, .deadline = now, .clockOffset{}});
+  }
+  for (std::size_t i = 0; i < operations.size(); ++i) operations[i].terms = &terms.items()[i];
+  applyAll(operations);
+  for (Operation& operation : operations) operation.terms = nullptr;
+  return std::none_of(operations.begin(), operations.end(), [](const Operation& each) { return each.isRefused(); });
 }
 
 template <class Operations, class Stop = NoStop>
 WaitResult waitOn(Operations&& list, WaitRequest request, const Stop& stop = {}) {
   const std::span<Operation> operations = arrangeNeeds(list);
+  if (!stop.stop_requested() && takeWithoutWaiting(operations)) return {WaitResult::Status::Admitted};
   Places places{operations};
   return blockOn(operations, places.items(), request, stop);
 }

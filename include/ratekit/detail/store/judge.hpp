@@ -45,14 +45,17 @@ void judge(const Meter<A>& meter, Operation& operation) noexcept {
 }
 
 template <Algorithm A>
+RATEKIT_DETAIL_INLINE inline void commitTake(Meter<A>& meter, Operation& operation) {
+  if (operation.result.amount > 0) {
+    operation.booking = meter.book(operation.result.amount, operation.terms != nullptr && operation.terms->wasDue);
+  }
+  if (operation.wantsUntilMore) operation.result.untilMore = meter.untilUsed(most(meter.used() - 1, 0));
+}
+
+template <Algorithm A>
 void commit(Meter<A>& meter, Operation& operation) {
   switch (operation.verb) {
-    case Verb::Take:
-      if (operation.result.amount > 0) {
-        operation.booking = meter.book(operation.result.amount, operation.terms != nullptr && operation.terms->wasDue);
-      }
-      if (operation.wantsUntilMore) operation.result.untilMore = meter.untilUsed(most(meter.used() - 1, 0));
-      return;
+    case Verb::Take: return commitTake(meter, operation);
     case Verb::Peek:
     case Verb::Guess: return;
     case Verb::Charge: return meter.charge(operation.n);

@@ -97,6 +97,12 @@ class Line {
   void lock() { mutex_.lock(); }
   void unlock() { mutex_.unlock(); }
 
+  /// It takes the lock.
+  [[nodiscard]] bool isEmpty() {
+    const std::lock_guard lock{mutex_};
+    return waiting.front() == nullptr && delayed.front() == nullptr;
+  }
+
   /// A waiter joins all its lines under all their locks, so any two waiters have one order everywhere.
   void join(Place& place) noexcept {
     place.ticket = ++tickets_;

@@ -9,6 +9,7 @@
 
 namespace ratekit::detail {
 
+class JointTake;
 struct StoreCounts;
 
 /// An `apply` that is on its way.
@@ -33,6 +34,9 @@ class Store {
     return nullptr;
   }
 
+  /// Takes its part in a `JointTake`, or declines.
+  virtual bool takeJointly(JointTake& /*joint*/) { return false; }
+
   /// Expires when the operation's limiter is gone. For a limiter that its needs do not keep alive.
   [[nodiscard]] virtual std::weak_ptr<const void> lifeOf(const Operation& /*operation*/) { return {}; }
 
@@ -52,6 +56,9 @@ class Store {
   [[nodiscard]] virtual std::shared_ptr<Line> openLine(const Operation& operation) = 0;
   /// The same, or null if nobody waits.
   [[nodiscard]] virtual std::shared_ptr<Line> findLine(const Operation& operation) = 0;
+
+  /// False only if a wait may skip the line, because that is known to be empty.
+  [[nodiscard]] virtual bool mayBeAwaited(const Operation& /*operation*/) { return true; }
 
   // One `apply` can hold the operations of several limiters, each with wrappers of its own. So a wrapper acts on each
   // of its operations, before and after.

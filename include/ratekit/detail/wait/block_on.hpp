@@ -64,7 +64,9 @@ inline WaitResult blockOn(Waiter& waiter, ThreadSignal& signal) {
 }
 
 /// What stands for a stop token in a wait that has none.
-struct NoStop {};
+struct NoStop {
+  static constexpr bool stop_requested() noexcept { return false; }  // NOLINT(readability-identifier-naming)
+};
 
 inline WaitResult blockOn(std::span<Operation> operations, std::span<Place> places, WaitRequest request,
                           NoStop /*stop*/ = {}) {

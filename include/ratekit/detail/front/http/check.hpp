@@ -10,6 +10,7 @@
 
 #include <ratekit/detail/front/http/report.hpp>
 #include <ratekit/detail/store/arrange.hpp>
+#include <ratekit/detail/store/joint_take.hpp>
 #include <ratekit/detail/store/summary.hpp>
 
 namespace ratekit::http::detail {
@@ -31,14 +32,21 @@ class Check {
       }
     }
     rates_ = added_.items();
-    if (rates_.size() > 1) {
-      rates_ = arrange(
-          rates_, [this](const Operation& kept, const Operation& repeat) { chargeOf(repeat).mergedInto = kept.index; });
-    }
     wallClock_ = rules.wallClock();
   }
 
-  [[nodiscard]] std::span<Operation> first() const noexcept { return rates_; }
+  /// In place of applying `first()`: whether the short way was enough.
+  bool takeJointly() { return !open_ && !hasMoreThanRates_ && JointTake::attempt(rates_); }
+
+  /// To be called once.
+  std::span<Operation> first() {
+    if (rates_.size() < 2) return rates_;
+    return rates_ = arrange(rates_, [this](const Operation& kept, const Operation& repeat) {
+             chargeOf(repeat).mergedInto = kept.index;
+           });
+  }
+
+  [[nodiscard]] std::span<Operation> rates() const noexcept { return rates_; }
 
   std::span<Operation> next() {
     if (!std::exchange(areRatesRead_, true)) {
@@ -188,7 +196,9 @@ class Check {
 
 /// Takes a check through its steps on the calling thread.
 inline Verdict runToEnd(Check& check, const RuleSet& rules) {
-  applyAll(check.first(), [&rules](const Operation& refused) { return rules.mayLookUp(refused); });
+  if (!check.takeJointly()) {
+    applyAll(check.first(), [&rules](const Operation& refused) { return rules.mayLookUp(refused); });
+  }
   for (std::span<Operation> next; !(next = check.next()).empty();) applyAll(next);
   return check.verdict();
 }
@@ -199,8 +209,8 @@ inline Verdict admit(const RuleSet& rules, const Request& request) {
   Verdict verdict = runToEnd(check, rules);
   if (verdict.delay.count() == 0) return verdict;
   ThreadSignal signal;
-  Place place{check.first().data(), std::make_shared<Line>(), rules.clock()};
-  Waiter waiter{check.first(), place, std::exchange(verdict.delay, {}).count(), signal};
+  Place place{check.rates().data(), std::make_shared<Line>(), rules.clock()};
+  Waiter waiter{check.rates(), place, std::exchange(verdict.delay, {}).count(), signal};
   blockOn(waiter, signal);
   return verdict;
 }

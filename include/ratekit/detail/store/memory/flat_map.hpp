@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -9,6 +10,7 @@
 #include <utility>
 
 #include <ratekit/detail/store/memory/hasher.hpp>
+#include <ratekit/detail/store/memory/prefetch.hpp>
 #include <ratekit/detail/vocabulary/config.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
 
@@ -35,23 +37,26 @@ class FlatMap {
   [[nodiscard]] bool hasSlots() const noexcept { return capacity_.load(std::memory_order_relaxed) > 0; }
 
   /// Starts to fetch what `find` will read. This alone needs no lock: a stale address only wastes the fetch.
-  void prefetch([[maybe_unused]] std::uint64_t hash) const noexcept {
-#ifdef __GNUC__
+  void prefetch(std::uint64_t hash) const noexcept {
     const Block seen = block();
     const auto start = reinterpret_cast<std::uintptr_t>(seen.slots);
     const std::size_t home = seen.home(hash);
     // NOLINTBEGIN(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(start + seen.capacity * sizeof(Slot) + home));
+    prefetchForRead(reinterpret_cast<const void*>(start + seen.capacity * sizeof(Slot) + home));
     for (std::size_t ahead = 0; ahead < 4 * sizeof(Slot); ahead += 64) {
-      __builtin_prefetch(reinterpret_cast<const void*>(start + home * sizeof(Slot) + ahead), 1);
+      prefetchForWrite(reinterpret_cast<const void*>(start + home * sizeof(Slot) + ahead));
     }
     // NOLINTEND(performance-no-int-to-ptr)
-#endif
   }
 
-  [[nodiscard]] Slot* find(Hashed<K> wanted) const {
+  [[nodiscard]] RATEKIT_DETAIL_INLINE Slot* find(Hashed<K> wanted) const {
     if (size_ == 0) return nullptr;
     const Block table = block();
+    // A loop that ends after a varying number of slots costs a wrong guess of the processor's, as much as all the rest.
+    Slot* likeliest = table.firstNearHome(wanted.hash);
+    if (likeliest != nullptr && KeyView<K>(likeliest->key) == wanted.key) [[likely]] {
+      return likeliest;
+    }
     for (std::size_t i = table.home(wanted.hash); table.tag(i) != 0; i = table.next(i)) {
       if (table.tag(i) == tagOf(wanted.hash) && KeyView<K>(table.slots[i].key) == wanted.key) return &table.slots[i];
     }
@@ -116,6 +121,7 @@ class FlatMap {
 
  private:
   static constexpr std::size_t fewestSlots = 6;
+  static constexpr std::size_t spareTags = 7;  // empty ones after the last, so that eight can be read anywhere
   static constexpr std::align_val_t alignment{most(alignof(Slot), 32)};
 
   /// The low half of a hash picks the slot, the next bits make the tag, and the top byte is left to pick a shard.
@@ -131,6 +137,17 @@ class FlatMap {
     [[nodiscard]] std::size_t next(std::size_t i) const noexcept { return i + 1 == capacity ? 0 : i + 1; }
     [[nodiscard]] std::size_t home(std::uint64_t hash) const noexcept {
       return static_cast<std::size_t>((hash & 0xFFFF'FFFFU) * capacity >> 32U);
+    }
+
+    /// Compares the eight tags from a hash's home on at once, and returns the first slot that has its tag, or null.
+    [[nodiscard]] Slot* firstNearHome(std::uint64_t hash) const noexcept {
+      if constexpr (std::endian::native != std::endian::little) return nullptr;
+      constexpr std::uint64_t ones = 0x0101'0101'0101'0101;
+      std::uint64_t tags = 0;
+      std::memcpy(&tags, &tag(home(hash)), sizeof tags);
+      const std::uint64_t differences = tags ^ (ones * tagOf(hash));
+      const std::uint64_t zeros = (differences - ones) & ~differences & (ones << 7U);  // exact up to the first
+      return zeros != 0 ? slots + home(hash) + static_cast<unsigned>(std::countr_zero(zeros)) / 8 : nullptr;
     }
 
     Slot& place(std::uint64_t hash, Slot&& slot) const {
@@ -179,8 +196,8 @@ class FlatMap {
 
   RATEKIT_DETAIL_NOINLINE void rebuild(std::size_t entries, const Hasher& hasher) {
     const std::size_t capacity = entries + entries * 4 / 9 + fewestSlots;
-    const Block table{static_cast<Slot*>(::operator new(capacity*(sizeof(Slot) + 1), alignment)), capacity};
-    std::memset(&table.tag(0), 0, capacity);
+    const Block table{static_cast<Slot*>(::operator new(capacity*(sizeof(Slot) + 1) + spareTags, alignment)), capacity};
+    std::memset(&table.tag(0), 0, capacity + spareTags);
     const Block old = exchangeBlock(table);
     for (std::size_t i = 0; i < old.capacity; ++i) {
       if (old.tag(i) != 0) table.place(hasher.hash<K>(old.slots[i].key), std::move(old.slots[i]));

@@ -43,9 +43,13 @@ class KeyTable {
 
   // Calls and new keys earn credit, and sweeps spend it, so that forgetting costs each call a constant.
 
-  /// The shard is locked.
-  void countCall(Shard<K>& shard) noexcept {
-    if (shard.countCall(2 * creditPerRound)) earn(creditPerRound);
+  /// The shard is locked. Returns whether the call earned any.
+  bool countCall(Shard<K>& shard) noexcept {
+    if (!shard.countCall(2 * creditPerRound)) [[likely]] {
+      return false;
+    }
+    earn(creditPerRound);
+    return true;
   }
   [[nodiscard]] bool isSweepDue() const noexcept { return credit_.load(std::memory_order_relaxed) >= creditPerRound; }
   void earn(std::ptrdiff_t credit = creditPerRound) noexcept { credit_.fetch_add(credit, std::memory_order_relaxed); }
@@ -53,7 +57,7 @@ class KeyTable {
   void sweepSome(Time now) {
     const std::ptrdiff_t budget = credit_.exchange(0, std::memory_order_relaxed);
     if (budget >= creditPerRound) {
-      sweepUntil(now, [&](std::size_t visits) {
+      sweepUntil(now, shardsPerRound, [&](std::size_t visits) {
         return visits >= keysPerPause || credit_.load(std::memory_order_relaxed) < -budget;
       });
     }
@@ -93,6 +97,7 @@ class KeyTable {
  private:
   static constexpr int creditPerKey = 4;
   static constexpr int creditPerRound = 32;
+  static constexpr std::size_t shardsPerRound = 32;  // to look at, so that rounds with nothing to forget cost little
   static constexpr std::size_t keysPerPause = 2048;
   static constexpr std::size_t smallTable = 16'384;  // which is always searched to the end
 
@@ -106,14 +111,16 @@ class KeyTable {
     return static_cast<std::size_t>(hash >> 56U) & mask_;
   }
 
-  /// Sweeps shards that may hold a key at rest, going round once at most, until `enough(keys visited)`.
+  /// Sweeps shards that may hold a key at rest, of the next `mostShards`, until `enough(keys visited)`.
   /// Returns the visits that no forgotten key paid for.
   template <std::predicate<std::size_t> Enough>
-  std::size_t sweepUntil(Time now, Enough enough) {
+  std::size_t sweepUntil(Time now, std::size_t mostShards, Enough enough) {
     const std::size_t first = hand_.load(std::memory_order_relaxed);
     std::size_t visits = 0;
     std::size_t unpaid = 0;
-    for (std::size_t i = first; i <= first + mask_; ++i) {
+    const std::size_t end = first + least(mostShards, shards_.size());
+    hand_.store(end & mask_, std::memory_order_relaxed);
+    for (std::size_t i = first; i < end; ++i) {
       if (bounds_[i & mask_].rest.load(std::memory_order_relaxed) > now) continue;
       hand_.store((i + 1) & mask_, std::memory_order_relaxed);
       Shard<K>& shard = shards_[i & mask_];
@@ -140,7 +147,8 @@ class KeyTable {
     // Eviction finds keys at rest too, so a flood need not buy a sweep with every key.
     const bool evicts = options_.whenFull == WhenFull::Evict;
     if (isSmall || (evicts ? credit_.load(std::memory_order_relaxed) >= 0 : balance > 0)) {
-      const std::size_t unpaid = sweepUntil(now, [&](std::size_t visits) { return hasRoom() || visits >= mostVisits; });
+      const std::size_t unpaid =
+          sweepUntil(now, SIZE_MAX, [&](std::size_t visits) { return hasRoom() || visits >= mostVisits; });
       if (!evicts) budget_.spend(unpaid);
       // However long a flood lasted, forgetting must resume soon after it.
       const auto deepest = -static_cast<std::ptrdiff_t>(most(size() / shards_.size(), keysPerPause));

@@ -24,6 +24,10 @@ template <KeyLike K>
 using KeyView =
     std::conditional_t<StringKey<K>, std::string_view, std::conditional_t<std::is_scalar_v<K>, K, const K&>>;
 
+/// A `KeyView` as an item of a list.
+template <KeyLike K>
+using KeyValue = std::remove_cvref_t<KeyView<K>>;
+
 template <KeyLike K>
 using StoredKey = std::conditional_t<StringKey<K>, SmallString, K>;
 

@@ -44,7 +44,10 @@ class alignas(cacheLine) Shard {
   }
 
   void lock() noexcept { lock_.lock(); }
+  bool tryLock() noexcept { return lock_.tryLock(); }
   void unlock() noexcept { lock_.unlock(); }
+  /// Fetches the part of the shard that `prefetch` reads, and its lock.
+  void prefetchSelf() const noexcept { prefetchForWrite(this); }
   void prefetch(std::uint64_t hash) const noexcept {
     states_.prefetch(hash);
     if (overrides_.hasSlots()) overrides_.prefetch(hash);
@@ -54,6 +57,15 @@ class alignas(cacheLine) Shard {
 
   /// True once in `period` calls.
   bool countCall(unsigned period) noexcept { return ++calls_ % period == 0; }
+
+  /// The state of a key that is held and has no overrides, as nearly all are. Null for any other.
+  [[nodiscard]] RATEKIT_DETAIL_INLINE AnyState* findPlain(Hashed<K> key) const {
+    if (overrides_.size() > 0 && isOverridden(key)) [[unlikely]] {
+      return nullptr;
+    }
+    Slot* slot = states_.find(key);
+    return slot != nullptr ? &slot->value : nullptr;
+  }
 
   /// `readClock()` is asked again if another thread changed or forgot the key after `clock` was read.
   template <std::invocable ReadClock>
@@ -229,6 +241,8 @@ class alignas(cacheLine) Shard {
   }
 
  private:
+  [[nodiscard]] RATEKIT_DETAIL_NOINLINE bool isOverridden(Hashed<K> key) const { return findOverrides(key) != nullptr; }
+
   [[nodiscard]] Hashed<K> hashed(const Slot& slot) const { return {slot.key, hasher_->hash<K>(slot.key)}; }
 
   KeyEntry entryOf(Slot& slot, Time now) {

@@ -34,6 +34,7 @@ class LockedCell : public PlainCell<A> {
   }
 
   void lock() noexcept { lock_.lock(); }
+  bool tryLock() noexcept { return lock_.tryLock(); }
   void unlock() noexcept { lock_.unlock(); }
 
  private:
@@ -59,6 +60,7 @@ class alignas(cacheLine) OptimisticCell {
   }
 
   void lock() noexcept { lock_.lock(); }
+  bool tryLock() noexcept { return lock_.tryLock(); }
   void unlock() noexcept { lock_.unlock(); }
 
   template <class Change>

@@ -2,12 +2,14 @@
 
 #include <concepts>
 #include <cstdint>
+#include <type_traits>
 
 #include <ratekit/clock/clock.hpp>
 #include <ratekit/detail/store/memory/plain_cell.hpp>
 #include <ratekit/threading.hpp>
 
 #ifndef RATEKIT_NO_THREADS
+#include <ratekit/detail/store/joint_take.hpp>
 #include <ratekit/detail/store/ledger.hpp>
 #include <ratekit/detail/store/memory/memory_store.hpp>
 #include <ratekit/detail/store/memory/shared_cell.hpp>
@@ -69,6 +71,22 @@ class SingleStore final : public MemoryStore {
     return {&store, {&limit}};
   }
 
+  RATEKIT_DETAIL_HOT bool takeJointly([[maybe_unused]] JointTake& joint) override {
+    // Without a lock, nothing would show that a limit is named twice.
+    if constexpr (std::same_as<T, Synchronized>) {
+      Limit& limit = limitOf(joint.current());
+      const Time now = joint.read(limit.clock);
+      if ((!std::is_trivially_copyable_v<Record<A>> && !joint.isLast()) || !joint.lock(limit.cell)) return false;
+      const OnExit unlock{[&] { limit.cell.unlock(); }};
+      return limit.cell.edit([&](Record<A>& record) {
+        Meter<A> meter = record.meter(now < record.state.time ? limit.clock.now() : now);
+        return joint.take(meter);
+      });
+    } else {
+      return false;
+    }
+  }
+
   void locate(Operation& operation) override {
     operation.location = {nullptr, reinterpret_cast<std::uintptr_t>(&limitOf(operation).cell)};
   }
@@ -93,6 +111,11 @@ class SingleStore final : public MemoryStore {
     } else {
       return nullptr;
     }
+  }
+
+  bool mayBeAwaited(const Operation& operation) override {
+    const std::shared_ptr<Line> line = findLine(operation);
+    return !line || !line->isEmpty();
   }
 
  private:

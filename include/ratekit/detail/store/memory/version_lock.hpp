@@ -49,13 +49,15 @@ class VersionLock {
   }
   void release(std::uint64_t claimed) noexcept { version_.store(claimed + 2, std::memory_order_release); }
 
+  bool tryLock() noexcept {
+    const std::uint64_t seen = version_.load(std::memory_order_relaxed);
+    return !isHeld(seen) && claim(seen);
+  }
+
   void lock() noexcept {
-    for (unsigned collisions = 0;; backOff(collisions++)) {
-      const std::uint64_t seen = version_.load(std::memory_order_relaxed);
-      if (!isHeld(seen) && claim(seen)) [[likely]] {
-        return;
+    for (unsigned collisions = 0; !tryLock(); ++collisions) [[unlikely]] {
+        backOff(collisions);
       }
-    }
   }
   void unlock() noexcept { release(version_.load(std::memory_order_relaxed) - 1); }
 
