@@ -42,7 +42,8 @@ inline std::string_view takeUntil(std::string_view& text, char separator) {
 
 inline std::string_view takeWord(std::string_view& text) {
   text = trim(text);
-  return take(text, static_cast<std::size_t>(std::find_if(text.begin(), text.end(), isSpace) - text.begin()));
+  return take(text, static_cast<std::size_t>(std::find_if(text.begin(), text.end(), [](char c) { return isSpace(c); }) -
+                                             text.begin()));
 }
 
 /// Someone's text made fit for a terminal: in quotes, short, and without control characters.

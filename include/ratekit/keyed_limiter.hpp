@@ -12,8 +12,8 @@
 
 #include <ratekit/detail/front/basic_keyed_limiter.hpp>
 #include <ratekit/detail/front/keyed_with_policy.hpp>
-#include <ratekit/detail/store/memory/snapshot_load.hpp>
-#include <ratekit/detail/store/memory/snapshot_save.hpp>
+#include <ratekit/detail/store/memory/snapshot/load.hpp>
+#include <ratekit/detail/store/memory/snapshot/save.hpp>
 #include <ratekit/policy.hpp>
 
 namespace ratekit {

@@ -67,7 +67,7 @@ struct TicketAccess {
   }
 
   static void close(Ticket& ticket, std::span<const Operation> applied) noexcept {
-    ticket.decision_ = summarize(applied, Tightest::SmallestShare).decision;
+    ticket.decision_ = summarize(applied);
     Settlement::record(applied);
     if (!ticket) ticket.settlement_.reset();
   }

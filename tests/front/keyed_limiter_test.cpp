@@ -182,3 +182,29 @@ TEST_CASE("the cap holds under threads", "[threads]") {
   CHECK(admitted == (whenFull == WhenFull::Evict ? 8000 : 100));
   CHECK(keyed.evictions() == admitted - 100);
 }
+
+TEST_CASE("consumeEach answers as consume on each key in order would") {
+  const Policy policy =
+      Policy::parse(GENERATE(as<std::string>{}, "token-bucket", "fixed-window", "sliding-log") + " 3/s");
+  ManualClock clock;
+  const KeyedOptions options{.maxKeys = 20, .whenFull = WhenFull::Refuse};
+  KeyedLimiter<std::string, ManualClock> batched{policy, clock, options};
+  KeyedLimiter<std::string, ManualClock> single{policy, clock, options};
+  for (auto* limiter : {&batched, &single}) {
+    limiter->setPolicy("1", Policy::parse("5/min"));
+    limiter->blockFor("4", 1s);
+  }
+  std::vector<std::string> names{std::string(2000, 'x')};
+  for (int i = 0; i < 99; ++i) names.push_back(std::to_string(i * i % 47));
+  const std::vector<std::string_view> keys(names.begin(), names.end());
+
+  for (int round = 0; round < 6; ++round, clock.advance(400ms)) {
+    std::array<bool, 100> admitted{};
+    std::array<bool, 100> expected{};
+    for (std::size_t i = 0; i < keys.size(); ++i) expected.at(i) = single.consume(keys[i]);
+    CHECK(std::cmp_equal(batched.consumeEach(keys, admitted), std::count(expected.begin(), expected.end(), true)));
+    CHECK(admitted == expected);
+  }
+  std::array<bool, 99> tooFew{};
+  CHECK_COMPLAINS("100 keys, but room for only 99 answers", batched.consumeEach(keys, tooFew));
+}

@@ -69,7 +69,7 @@ class ClientLimits {
     for (const detail::Charge& charge : charges.items()) {
       Limit& limit = limits_.emplace_back(Limit{charge});
       if (const Policy* plan = std::exchange(limit.charge.plan, nullptr)) limit.plan = *plan;
-      limit.isShared = charge.key == charge.rule->keyOf(anonymous, [&] { return rules_->clients.keyOf(anonymous); });
+      limit.isShared = charge.key == charge.rule->keyOf(anonymous, rules_->clients, [] { return detail::Sender{}; });
     }
   }
 
@@ -78,7 +78,7 @@ class ClientLimits {
     const detail::PreparedRule* rule = rules_->find(name);
     if (rule == nullptr) detail::fail("there is no rule ", detail::quote(name), "; counts() lists them");
     if (key.empty()) detail::fail("the client's key is empty");
-    limits_.push_back({{*rule, std::move(key)}});
+    limits_.push_back({{*rule, [&key] { return std::move(key); }}});
   }
 
   static void peekRate(const Limit& limit, LimitStatus& status) {

@@ -44,3 +44,19 @@ TEST_CASE("a log holds one entry for all requests of one instant") {
   CHECK(admitted == 9'999);
   CHECK(calls == 0);
 }
+
+TEST_CASE("a list of limits in memory allocates nothing, nor does a wait on it that need not wait") {
+  ManualClock clock;
+  TokenBucket site{1000, perDay(1), clock};
+  KeyedLimiter perUser{Policy::tokenBucket(1000), clock};
+  REQUIRE(perUser.consume("alice"));
+  const Allocations before = Allocations::soFar();
+  for (int i = 0; i < 200; ++i) {
+    decideAll(need(site), need(perUser, "alice"));
+    waitAll(need(site), need(perUser, "alice"));
+  }
+  const std::int64_t calls = Allocations::soFar().calls - before.calls;
+  CHECK(calls == 0);
+  CHECK(site.available() == 600);
+  CHECK(perUser.available("alice") == 599);
+}

@@ -53,7 +53,7 @@ auto startDecide(const boost::asio::any_io_executor& executor, std::vector<Need>
     const auto job = std::make_shared<Job>(std::move(wanted));
     std::make_shared<AsyncWait>(on, job, completionOf(on, std::move(handler), job), onCancel)
         ->apply(job->operations(), [&own = *job] {
-          own.result = summarize(own.operations(), Tightest::SmallestShare).decision;
+          own.result = summarize(own.operations());
           return AsyncWait::FollowUp{};
         });
   };

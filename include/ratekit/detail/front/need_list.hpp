@@ -47,7 +47,7 @@ template <class Operations>
 Decision decideOn(Operations&& list) {
   std::span<Operation> operations = list;
   if (!JointTake::attempt(operations)) applyAll(operations = arrangeNeeds(list));
-  return summarize(operations, Tightest::SmallestShare).decision;
+  return summarize(operations);
 }
 
 /// Takes, if nobody waits and there is room and no delay. That spares a wait its lines, which for keys are allocated.

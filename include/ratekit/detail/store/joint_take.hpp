@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <new>
 #include <span>
 
 #include <ratekit/clock/clock.hpp>
@@ -47,7 +48,8 @@ class JointTake {
   RATEKIT_DETAIL_INLINE bool take(Meter<A>& meter) {
     Operation& operation = *current_++;
     Result& result = operation.result;
-    result.decision = meter.peek(result.amount = operation.n);
+    // Made in place: copying a decision that was just written field by field stalls the processor.
+    ::new (&result.decision) Decision(meter.peek(result.amount = operation.n));
     isRefused_ = isRefused_ || !result.decision.allowed;
     if (!passOn()) return false;
     if (!isRefused_) commitTake(meter, operation);

@@ -14,12 +14,6 @@ enum class Tightest : std::uint8_t {
   FewestRepeats,  // of this very request; of two such, the one that takes longer to come to rest
 };
 
-/// One answer for a list of requests.
-struct Summary {
-  const Operation* speaker = nullptr;  // whose numbers the decision has; null for an empty list
-  Decision decision{.allowed = true, .reason = Reason::Ok, .limit = unlimited, .remaining = unlimited};
-};
-
 inline bool saysMore(const Operation& first, const Operation& second, Tightest tightest) noexcept {
   const Decision& a = first.result.decision;
   const Decision& b = second.result.decision;
@@ -36,25 +30,35 @@ inline bool saysMore(const Operation& first, const Operation& second, Tightest t
   return repeatsOfA != repeatsOfB ? repeatsOfA < repeatsOfB : a.resetAfter > b.resetAfter;
 }
 
-/// Refused, the limit with the longest wait speaks. Admitted, the tightest does, with the longest delay, and with
-/// `StoreDown` if any store was.
-inline Summary summarize(std::span<const Operation> operations, Tightest tightest) noexcept {
-  Summary summary;
-  for (const Operation& operation : operations) {
-    const Operation* speaker = summary.speaker;
-    if (speaker == nullptr || saysMore(operation, *speaker, tightest) ||
-        (operation.index < speaker->index && !saysMore(*speaker, operation, tightest))) {
-      summary.speaker = &operation;
+/// Whose numbers answer for a list that is not empty: refused, the limit with the longest wait; admitted, the tightest.
+inline const Operation& speakerOf(std::span<const Operation> operations, Tightest tightest) noexcept {
+  const Operation* speaker = &operations.front();
+  for (const Operation& operation : operations.subspan(1)) {
+    // Of two that say as much, the one that the caller named first.
+    if (operation.index < speaker->index ? !saysMore(*speaker, operation, tightest)
+                                         : saysMore(operation, *speaker, tightest)) {
+      speaker = &operation;
     }
   }
-  if (summary.speaker == nullptr) return summary;
-  Decision& decision = summary.decision = summary.speaker->result.decision;
-  decision.index = summary.speaker->index;
-  for (const Operation& operation : decision.allowed ? operations : std::span<const Operation>{}) {
+  return *speaker;
+}
+
+/// The speaker's decision. Admitted, it has the longest delay of all, and `StoreDown` if any store was.
+inline Decision decisionOf(const Operation& speaker, std::span<const Operation> operations) noexcept {
+  const Decision& own = speaker.result.decision;
+  Decision decision{own.allowed,    own.reason,     own.limit, own.remaining,
+                    own.retryAfter, own.resetAfter, own.delay, speaker.index};
+  for (const Operation& operation : own.allowed ? operations : std::span<const Operation>{}) {
     decision.delay = most(decision.delay, operation.result.decision.delay);
     if (operation.result.decision.reason == Reason::StoreDown) decision.reason = Reason::StoreDown;
   }
-  return summary;
+  return decision;
+}
+
+/// The answer of `decideAll`.
+inline Decision summarize(std::span<const Operation> operations) noexcept {
+  if (operations.empty()) return {.allowed = true, .reason = Reason::Ok, .limit = unlimited, .remaining = unlimited};
+  return decisionOf(speakerOf(operations, Tightest::SmallestShare), operations);
 }
 
 }  // namespace ratekit::detail

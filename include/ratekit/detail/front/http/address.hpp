@@ -28,7 +28,7 @@ class Address {
   /// Reads "1.2.3.4", "1.2.3.4:80", "::1", "[::1]:80" or "fe80::1%eth0". The port and the zone are dropped.
   static std::optional<Address> parse(std::string_view text) {
     // Nearly every peer is bare IPv4, which needs no search for brackets, a port or a zone.
-    const bool bareV4 = std::all_of(text.begin(), text.end(), [](char c) { return isDigit(c) || c == '.'; });
+    const bool bareV4 = isBareV4(text);
     const std::string_view host = bareV4 ? text : hostOf(trim(text));
     std::array<char, INET6_ADDRSTRLEN> terminated{};
     if (host.size() >= terminated.size() || (!bareV4 && host.find('\0') != std::string_view::npos)) return std::nullopt;
@@ -41,6 +41,11 @@ class Address {
     Words words{};
     if (inet_pton(AF_INET6, terminated.data(), words.data()) != 1) return std::nullopt;
     return Address{swapByteOrder(words)};
+  }
+
+  /// Whether it has nothing but digits and dots.
+  static bool isBareV4(std::string_view text) noexcept {
+    return std::all_of(text.begin(), text.end(), [](char c) { return isDigit(c) || c == '.'; });
   }
 
   [[nodiscard]] bool isV4() const noexcept { return words_[0] == 0 && words_[1] == 0 && words_[2] == v4Marker; }

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <forward_list>
 #include <optional>
 #include <span>
 #include <string>
-#include <utility>
 
 #include <ratekit/detail/front/http/rule_set.hpp>
 #include <ratekit/detail/vocabulary/small_vector.hpp>
@@ -14,7 +14,8 @@ namespace ratekit::http::detail {
 
 /// What a request owes one rule, and that rule's answer.
 struct Charge {
-  Charge(const PreparedRule& to, std::string&& by) noexcept : rule{&to}, key{std::move(by)} {}
+  /// The key is made in place, since moving a short string costs as much as making it.
+  Charge(const PreparedRule& to, std::invocable auto makeKey) : rule{&to}, key{makeKey()} {}
 
   /// It refers to the key and the plan.
   [[nodiscard]] Operation operation(Verb verb, int index = 0) const noexcept {
@@ -53,16 +54,16 @@ class Charges {
   bool isExempt(const PreparedRule& rule) {
     if (!rule.exemptBlocks.empty()) {
       // A proxy that stands in for a client does not lend it its own exemption.
-      const auto& [address, isStandIn] = sender();
-      if (address && !isStandIn && anyContains(rule.exemptBlocks, *address)) return true;
+      const Sender& from = sender();
+      if (from.address && !from.isStandIn && anyContains(rule.exemptBlocks, *from.address)) return true;
     }
     return rule.given.exempt && rule.given.exempt(request_);
   }
 
   void add(const PreparedRule& rule) {
     const Rule& given = rule.given;
-    Charge& charge =
-        charges_.emplaceBack(rule, rule.keyOf(request_, [this] { return clients_.keyOfSender(sender()); }));
+    Charge& charge = charges_.emplaceBack(
+        rule, [&] { return rule.keyOf(request_, clients_, [this]() -> const Sender& { return sender(); }); });
     if (given.cost) charge.n = given.cost(request_);
     if (!given.plan) return;
     if (const std::optional<Policy> plan = given.plan(request_)) {

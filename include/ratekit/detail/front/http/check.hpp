@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <optional>
 #include <span>
 #include <utility>
@@ -90,7 +91,10 @@ class Check {
     const Dialect dialect = rules_.options.headers;
     take.wantsUntilMore = dialect == Dialect::IetfDraft10 || dialect == Dialect::IetfDraft12;
     const Charge& charge = chargeOf(take);
-    if (!charge.rule->ticket) return;
+    if (charge.rule->ticket) openTicket(take, charge);
+  }
+
+  RATEKIT_DETAIL_NOINLINE void openTicket(Operation& take, const Charge& charge) {
     open().charged.push_back(charge.rule->ticket);
     open_->settlement.add(NeedAccess::onKey<std::string>(take, take.n, charge.rule->limit.storeFor(charge.plan)), take);
   }
@@ -114,9 +118,9 @@ class Check {
       if (charge.mergedInto >= 0)
         charge.decision = charges_.items()[static_cast<std::size_t>(charge.mergedInto)].decision;
     }
-    const Summary summary = summarize(rates_, Tightest::FewestRepeats);
-    speaker_ = &chargeOf(*summary.speaker);
-    decision_ = summary.decision;
+    const Operation& speaker = speakerOf(rates_, Tightest::FewestRepeats);
+    speaker_ = &chargeOf(speaker);
+    ::new (&decision_) Decision(decisionOf(speaker, rates_));  // in place, as in `JointTake`
     refuseEndlessDelay(decision_);
   }
 

@@ -36,7 +36,8 @@ inline std::string checkedHeaderName(std::string_view name) {
 /// Who sent a request.
 struct Sender {
   std::optional<Address> address;
-  bool isStandIn = false;  // a trusted proxy, whose word on the client was unreadable
+  std::string_view text{};  // that it was read from
+  bool isStandIn = false;   // a trusted proxy, whose word on the client was unreadable
 };
 
 /// Tells who sent a request.
@@ -57,16 +58,27 @@ class Clients {
   [[nodiscard]] std::string_view header() const noexcept { return header_; }
 
   [[nodiscard]] Sender senderOf(const Request& request) const {
-    Sender sender{Address::parse(request.peer)};
+    Sender sender{Address::parse(request.peer), request.peer};
     if (isTrusted(request.peer, sender.address)) followForwarding(sender, request.headers);
     return sender;
   }
 
   /// "203.0.113.7" or "2001:db8:1:2::/64". Clients without an IP address share the key "unknown".
-  [[nodiscard]] std::string keyOfSender(const Sender& sender) const {
-    return sender.address ? sender.address->toKey(ipv6Prefix_) : "unknown";
+  void appendKey(std::string& key, const Sender& sender) const {
+    if (!sender.address) {
+      key += "unknown";
+    } else if (Address::isBareV4(sender.text)) {
+      key += sender.text;  // it has only one spelling
+    } else {
+      key += sender.address->toKey(ipv6Prefix_);
+    }
   }
-  [[nodiscard]] std::string keyOf(const Request& request) const { return keyOfSender(senderOf(request)); }
+
+  [[nodiscard]] std::string keyOf(const Request& request) const {
+    std::string key;
+    appendKey(key, senderOf(request));
+    return key;
+  }
 
  private:
   /// `address` is what `peer` parses to.
@@ -84,7 +96,8 @@ class Clients {
         if (entry.empty()) continue;
         if (isRfc7239_) entry = forwardedFor(entry);
         const std::optional<Address> address = Address::parse(entry);
-        sender = {address ? address : sender.address, !address};
+        if (address) sender = {address, entry};
+        sender.isStandIn = !address;
         if (!isTrusted(entry, address)) return;
       }
     }

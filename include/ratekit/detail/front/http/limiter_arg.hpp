@@ -14,7 +14,7 @@
 
 namespace ratekit::http::detail {
 
-/// A limiter whose calls bring their policy, as those of a `redis::Limiter` do.
+/// A limiter whose calls bring their policy: a `redis::Limiter`, or what `KeyedLimiter::with` returns.
 template <class L>
 concept BringsPolicy = requires(const L& limiter) {
   { limiter.policy() } -> std::same_as<const Policy&>;

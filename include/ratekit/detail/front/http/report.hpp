@@ -14,7 +14,7 @@ namespace ratekit::http::detail {
 /// What the rules that are enforced say together.
 struct Answer {
   const Charge* speaker;  // null if only shadow rules apply
-  Decision decision;
+  const Decision& decision;
   Time wallClock;
 };
 

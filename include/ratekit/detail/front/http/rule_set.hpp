@@ -52,11 +52,11 @@ struct PreparedRule {
     }
   }
 
-  /// `addressKey()` is asked where the rule's own function gives none.
-  [[nodiscard]] std::string keyOf(const Request& request, std::invocable auto addressKey) const {
+  /// `sender()` is asked only where the rule's own function gives no key.
+  [[nodiscard]] std::string keyOf(const Request& request, const Clients& clients, std::invocable auto sender) const {
     std::string key = given.key ? given.key(request) : std::string{};
-    if (key.empty()) return addressKey();
-    if (key.size() > maxKeyBytes) return digestOf(key);
+    if (key.empty()) clients.appendKey(key, sender());
+    if (key.size() > maxKeyBytes) key = digestOf(key);
     return key;
   }
 

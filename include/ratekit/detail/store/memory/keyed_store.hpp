@@ -1,85 +1,34 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <span>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include <ratekit/detail/store/call_policy.hpp>
-#include <ratekit/detail/store/joint_take.hpp>
-#include <ratekit/detail/store/memory/key_tables.hpp>
+#include <ratekit/detail/store/memory/direct_takes.hpp>
 #include <ratekit/detail/store/memory/memory_store.hpp>
 #include <ratekit/detail/store/store_counts.hpp>
 #include <ratekit/policy.hpp>
 
 namespace ratekit::detail {
 
-/// The limits of a keyed limiter.
+/// The limits of a keyed limiter, for any operation.
 template <KeyLike K, ClockLike Clock>
-class KeyedStore final : public MemoryStore, public std::enable_shared_from_this<KeyedStore<K, Clock>> {
+class KeyedStore final : public MemoryStore,
+                         public DirectTakes<K, Clock>,
+                         public std::enable_shared_from_this<KeyedStore<K, Clock>> {
  public:
   KeyedStore(const AnySettings& policy, Clock source, KeyedOptions options)
-      : clock{std::move(source)}, tables{policy, options} {}
+      : DirectTakes<K, Clock>{policy, std::move(source), options} {}
 
-  /// The short way for one take: returns `take(meter)`. Where that is not enough, as when the key finds no room or the
-  /// policy has changed, it returns `otherwise()`, which should apply an operation.
-  template <class Take, class Otherwise>
-  RATEKIT_DETAIL_HOT auto takeDirectly(KeyView<K> key, const Policy* policy, Take take, Otherwise otherwise) {
-    if (!isValidKey<K>(key)) [[unlikely]] {
-      return otherwise();
-    }
-    const Hashed<K> hashed = tables.hashed(key);
-    tables.own().shardOf(hashed.hash).prefetch(hashed.hash);  // the cache miss passes while the clock is read
-    return takeAt(clock.now(), hashed, policy, take, otherwise);
-  }
+  using DirectTakes<K, Clock>::clock;
+  using DirectTakes<K, Clock>::tables;
 
-  /// `takeDirectly` on each key in order, at one instant, with the cache misses of many under way at once.
-  /// `admitted[i]` is what `take` or `otherwise(keys[i])` returned.
-  template <class Take, class Otherwise>
-  RATEKIT_DETAIL_HOT void takeEach(std::span<const KeyValue<K>> keys, std::span<bool> admitted, const Policy* policy,
-                                   Take take, Otherwise otherwise) {
-    constexpr std::size_t lookAhead = 32;
-    std::array<std::uint64_t, lookAhead> hashes{};
-    KeyTable<K>& table = tables.own();
-    const Time now = clock.now();
-    for (std::size_t first = 0; first < keys.size(); first += lookAhead) {
-      const auto some = keys.subspan(first, least(keys.size() - first, lookAhead));
-      for (std::size_t i = 0; i < some.size(); ++i) {
-        hashes[i] = isValidKey<K>(some[i]) ? tables.hashed(some[i]).hash : 0;
-        table.shardOf(hashes[i]).prefetchSelf();
-      }
-      for (std::size_t i = 0; i < some.size(); ++i) table.shardOf(hashes[i]).prefetch(hashes[i]);
-      for (std::size_t i = 0; i < some.size(); ++i) {
-        const auto theLongWay = [&] { return otherwise(some[i]); };
-        admitted[first + i] =
-            isValidKey<K>(some[i]) ? takeAt(now, {some[i], hashes[i]}, policy, take, theLongWay) : theLongWay();
-      }
-    }
-  }
-
-  RATEKIT_DETAIL_HOT bool takeJointly(JointTake& joint) override {
-    const KeyView<K> key = fromKeyRef<K>(joint.current().key);
-    KeyTable<K>& table = tables.own();
-    // A sweep waits for locks, so it is left to the long way.
-    if (joint.current().policy != nullptr || !isValidKey<K>(key) || table.isSweepDue()) return false;
-    const Hashed<K> hashed = tables.hashed(key);
-    Shard<K>& shard = table.shardOf(hashed.hash);
-    shard.prefetch(hashed.hash);
-    const Time now = joint.read(clock);
-    if (!joint.lock(shard)) return false;
-    const std::lock_guard lock{shard, std::adopt_lock};
-    AnyState* state = shard.findPlain(hashed);
-    if (state == nullptr || (shard.policy().kind == AlgorithmKind::SlidingLog && !joint.isLast())) return false;
-    table.countCall(shard);
-    return withUnblockedMeter(shard.policy(), *state, now < state->time ? clock.now() : now,
-                              [&](auto& meter) RATEKIT_DETAIL_INLINE { return joint.take(meter); });
-  }
+  bool takeJointly(JointTake& joint) override { return this->takePartIn(joint); }
 
   AnySettings policy() { return tables.own().policy(); }
 
@@ -168,12 +117,7 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
 
   bool mayBeAwaited(const Operation& operation) override { return findLine(operation) != nullptr; }
 
-  ClockHolder<Clock> clock;
-  KeyTables<K> tables;
-
  private:
-  enum class Added : std::uint8_t { Yes, No, TryAgain };
-
   struct KeyLine : Line {
     KeyLine(KeyedStore& of, const Operation& operation)
         : store{of}, shard{shardOf(operation)}, key{keyOf(operation).key}, hash{operation.location.hash} {}
@@ -234,69 +178,6 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
     return {fromKeyRef<K>(operation.key), operation.location.hash};
   }
 
-  /// Whether the call's policy can judge the entry with no change of rate or table. If so, the entry gets it.
-  RATEKIT_DETAIL_INLINE static bool takesAsItIs(KeyEntry& entry, const Policy* policy) noexcept {
-    if (policy == nullptr && entry.overrides == nullptr) return true;
-    const AnySettings& brought = policy != nullptr ? PolicyAccess::settings(*policy) : entry.own;
-    if (!brought.sharesUsageWith(entry.own)) return false;
-    if (entry.held != nullptr && Allowance::of(brought) != Allowance::of(entry.settings)) return false;
-    entry.settings = brought;
-    return true;
-  }
-
-  template <class Take, class Otherwise>
-  RATEKIT_DETAIL_INLINE auto takeAt(Time now, Hashed<K> key, const Policy* policy, Take take, Otherwise otherwise) {
-    Shard<K>& shard = tables.own().shardOf(key.hash);
-    std::unique_lock lock{shard};
-    AnyState* state = policy == nullptr ? shard.findPlain(key) : nullptr;
-    if (state == nullptr || now < state->time) [[unlikely]] {
-      return takeFromEntry(*lock.release(), now, key, policy, take, otherwise);
-    }
-    const auto result = withUnblockedMeter(shard.policy(), *state, now, take);
-    const bool hasEarned = tables.own().countCall(shard);
-    lock.release()->unlock();
-    if (hasEarned) tables.tidy(tables.own(), now);
-    return result;
-  }
-
-  /// For a key that is new or has overrides, or a call that brings a policy. It takes over the shard's lock.
-  template <class Take, class Otherwise>
-  RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT auto takeFromEntry(Shard<K>& shard, Time now, Hashed<K> key,
-                                                                const Policy* policy, Take take, Otherwise otherwise) {
-    KeyTable<K>& table = tables.own();
-    std::unique_lock lock{shard, std::adopt_lock};
-    for (Added added = Added::TryAgain; added == Added::TryAgain;) {
-      if (!lock) lock.lock();
-      KeyEntry entry = shard.open(key, now, [this] { return clock.now(); });
-      if (!takesAsItIs(entry, policy)) break;
-      const auto result = take(entry.meter);
-      table.countCall(shard);
-      if (entry.held != nullptr || !entry.meter.changed() || (added = add(key, entry, lock)) == Added::Yes) {
-        lock.unlock();
-        tables.tidy(table, now);
-        return result;
-      }
-    }
-    if (lock) lock.unlock();
-    return otherwise();
-  }
-
-  /// Stores a new key, unless it is at rest. In a full table it unlocks, and makes room for another try.
-  RATEKIT_DETAIL_NOINLINE Added add(Hashed<K> key, KeyEntry& entry, std::unique_lock<Shard<K>>& lock) {
-    if (entry.isAtRest()) return Added::Yes;
-    KeyTable<K>& table = tables.own();
-    if (!table.takeRoom()) {
-      const Share share = entry.share();
-      lock.unlock();
-      const bool evicts = table.options().whenFull == WhenFull::Evict;
-      return evicts && table.makeRoom(key.hash, share, entry.meter.clock()) ? Added::TryAgain : Added::No;
-    }
-    OnExit giveUpRoom{[&] { table.releaseRoom(); }};
-    lock.mutex()->keep(key, entry, Allowance::of(entry.settings));
-    giveUpRoom.dismiss();
-    return Added::Yes;
-  }
-
   bool applyAlone(Operation& operation) override {
     if (operation.verb != Verb::Take || operation.terms != nullptr || operation.receipt != nullptr) return false;
     const auto take = [&](auto& meter) {
@@ -305,7 +186,7 @@ class KeyedStore final : public MemoryStore, public std::enable_shared_from_this
       if (!operation.isRefused()) commitTake(meter, operation);
       return true;
     };
-    return takeDirectly(fromKeyRef<K>(operation.key), operation.policy, take, [&] {
+    return this->takeDirectly(fromKeyRef<K>(operation.key), operation.policy, take, [&] {
       operation.booking = {};
       return false;
     });

@@ -24,7 +24,9 @@ class MemoryStore : public Store {
       operation.notes.now = operation.terms != nullptr ? operation.terms->now : store.readClock(operation);
     });
     {
-      const OnExit cleanUp{[operations] { forEach(operations, &finishOne); }};
+      const OnExit cleanUp{[operations] {
+        forEach(operations, [](MemoryStore& store, Operation& operation) { store.finish(operation); });
+      }};
       while (attempt(operations) == Outcome::NeedsRoom && findRoom(operations)) {
       }
     }
@@ -60,8 +62,6 @@ class MemoryStore : public Store {
       if (operation.isPending()) action(static_cast<MemoryStore&>(*operation.notes.store), operation);
     }
   }
-
-  static void finishOne(MemoryStore& store, Operation& operation) noexcept { store.finish(operation); }
 
   /// The list is sorted by lock, so no two lists deadlock, and limits that share a lock are neighbours.
   static void setLocks(std::span<Operation> operations, bool locked) noexcept {

@@ -60,13 +60,13 @@ class alignas(cacheLine) Shard {
   /// True once in `period` calls.
   bool countCall(unsigned period) noexcept { return ++calls_ % period == 0; }
 
-  /// The state of a key that is held and has no overrides, as nearly all are. Null for any other.
-  [[nodiscard]] RATEKIT_DETAIL_INLINE AnyState* findPlain(Hashed<K> key) const {
-    if (overrides_.size() > 0 && isOverridden(key)) [[unlikely]] {
-      return nullptr;
-    }
+  /// The state of a key that is held, is not blocked, and was last charged under `settings`, as nearly all are. Null
+  /// for any other. `settings` are the shard's own, or came with the call.
+  [[nodiscard]] RATEKIT_DETAIL_INLINE AnyState* findReady(Hashed<K> key, const AnySettings& settings) const {
     Slot* slot = states_.find(key);
-    return slot != nullptr ? &slot->value : nullptr;
+    if (slot == nullptr || ((&settings != &policy_ || overrides_.size() > 0) && !isReady(key, settings)))
+      return nullptr;
+    return &slot->value;
   }
 
   /// `readClock()` is asked again if another thread changed or forgot the key after `clock` was read.
@@ -258,7 +258,14 @@ class alignas(cacheLine) Shard {
   }
 
  private:
-  [[nodiscard]] RATEKIT_DETAIL_NOINLINE bool isOverridden(Hashed<K> key) const { return findOverrides(key) != nullptr; }
+  [[nodiscard]] RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT bool isReady(Hashed<K> key,
+                                                                        const AnySettings& settings) const {
+    const KeyOverrides* overrides = findOverrides(key);
+    if (overrides != nullptr && (overrides->policy || overrides->blockedUntil != longAgo)) return false;
+    const Allowance last =
+        overrides != nullptr && overrides->chargedUnder ? *overrides->chargedUnder : Allowance::of(policy_);
+    return settings.sharesUsageWith(policy_) && last == Allowance::of(settings);
+  }
 
   [[nodiscard]] Hashed<K> hashed(const Slot& slot) const { return {slot.key, hasher_->hash<K>(slot.key)}; }
 

@@ -10,6 +10,7 @@
 
 #include <ratekit/detail/store/memory/plain_cell.hpp>
 #include <ratekit/detail/store/memory/version_lock.hpp>
+#include <ratekit/detail/vocabulary/on_exit.hpp>
 
 namespace ratekit::detail {
 
@@ -56,7 +57,7 @@ class alignas(cacheLine) OptimisticCell {
 
   template <class Verb>
   RATEKIT_DETAIL_INLINE auto apply(Time clock, Verb verb) {
-    return attempt(clock, verb, [this, clock, verb] { return applyAfterCollision(clock, verb); });
+    return attempt(clock, verb, [this, clock, verb] { return readAgain(clock, verb); });
   }
 
   void lock() noexcept { lock_.lock(); }
@@ -79,35 +80,49 @@ class alignas(cacheLine) OptimisticCell {
 
   static_assert(std::has_unique_object_representations_v<Record<A>>, "a record has no padding");
 
-  /// Returns `verb(meter)`, or `collided()` if another thread got in the way.
-  template <class Verb, class Collided>
-  RATEKIT_DETAIL_INLINE auto attempt(Time clock, Verb verb, Collided collided) {
+  /// Returns `verb(meter)`, or `torn()` if another thread wrote while the record was being read.
+  template <class Verb, class Torn>
+  RATEKIT_DETAIL_INLINE auto attempt(Time clock, Verb verb, Torn torn) {
     const std::uint64_t version = lock_.version();
     Record<A> record = load(allWords);
-    if (!VersionLock::isHeld(version) && lock_.version() == version) [[likely]] {
-      Meter<A> meter = record.meter(clock);
-      auto result = verb(meter);
-      if (!meter.changed()) return result;
-      if (lock_.claim(version)) [[likely]] {
-        store(record, stateWords);
-        lock_.release(version);
-        return result;
-      }
+    if (VersionLock::isHeld(version) || lock_.version() != version) [[unlikely]] {
+      return torn();
     }
-    return collided();
+    Meter<A> meter = record.meter(clock);
+    auto result = verb(meter);
+    if (!meter.changed()) return result;
+    if (!lock_.claim(version)) [[unlikely]] {
+      return applyLocked(clock, verb);
+    }
+    store(record, stateWords);
+    lock_.release(version);
+    return result;
   }
 
+  /// Not under the lock, or threads that only read would keep each other colliding.
   template <class Verb>
-  RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT auto applyAfterCollision(Time clock, Verb verb) {
-    for (unsigned collisions = 0;; ++collisions) {
-      backOff(collisions);
-      bool again = false;
-      auto result = attempt(clock, verb, [&again] {
-        again = true;
+  RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT auto readAgain(Time clock, Verb verb) {
+    for (unsigned looks = 0;; waitBriefly(looks++)) {
+      bool isTorn = false;
+      auto result = attempt(clock, verb, [&isTorn] {
+        isTorn = true;
         return std::invoke_result_t<Verb&, Meter<A>&>{};
       });
-      if (!again) return result;
+      if (!isTorn) return result;
     }
+  }
+
+  /// For one who lost the race to write. A second try on a copy would mostly lose too, to the thread that has the
+  /// cache line.
+  template <class Verb>
+  RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT auto applyLocked(Time clock, Verb verb) {
+    lock_.lockAfterCollision();
+    const OnExit unlock{[this] { lock_.unlock(); }};
+    Record<A> record = load(allWords);
+    Meter<A> meter = record.meter(clock);
+    auto result = verb(meter);
+    store(record, stateWords);
+    return result;
   }
 
   // Acquire and release on each word: whoever reads a new word then also sees that the version has moved.

@@ -24,12 +24,12 @@ inline void relax() noexcept {
 #endif
 }
 
-/// Stepping back after a collision lets the winner keep the cache line for a run of calls, which is far faster than
-/// passing it to and fro. Yielding, and in the end sleeping, lets a holder that was preempted finish.
-RATEKIT_DETAIL_NOINLINE inline void backOff(unsigned earlierCollisions) noexcept {
-  if (earlierCollisions < 16) {
-    for (unsigned i = 0; i < 128; ++i) relax();
-  } else if (earlierCollisions < 64) {
+/// Between two looks at a lock. Yielding, and in the end sleeping, lets a holder that was preempted finish.
+RATEKIT_DETAIL_NOINLINE inline void waitBriefly(unsigned earlierLooks) noexcept {
+  constexpr unsigned spins = 1024;
+  if (earlierLooks < spins) {
+    relax();
+  } else if (earlierLooks < spins + 48) {
     std::this_thread::yield();
   } else {
     std::this_thread::sleep_for(std::chrono::microseconds{20});
@@ -55,13 +55,25 @@ class VersionLock {
   }
 
   void lock() noexcept {
-    for (unsigned collisions = 0; !tryLock(); ++collisions) [[unlikely]] {
-        backOff(collisions);
-      }
+    if (!tryLock()) [[unlikely]] {
+      lockAfterCollision();
+    }
   }
+
+  /// Stepping back first lets the winner keep the cache line for a run of calls, which is far faster than passing it to
+  /// and fro. The step is short and taken once, since it is the slowest calls' time.
+  RATEKIT_DETAIL_NOINLINE void lockAfterCollision() noexcept {
+    for (int i = 0; i < stepBackPauses; ++i) relax();
+    for (unsigned looks = 0; isHeld(version_.fetch_or(1, std::memory_order_acquire));) {
+      while (isHeld(version_.load(std::memory_order_relaxed))) waitBriefly(looks++);
+    }
+  }
+
   void unlock() noexcept { release(version_.load(std::memory_order_relaxed) - 1); }
 
  private:
+  static constexpr int stepBackPauses = 4;
+
   std::atomic<std::uint64_t> version_{0};
 };
 

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <system_error>
 
-#include <ratekit/detail/store/memory/snapshot_checksum.hpp>
+#include <ratekit/detail/store/memory/snapshot/checksum.hpp>
 #include <ratekit/detail/vocabulary/fail.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <ratekit/detail/store/memory/keyed_store.hpp>
-#include <ratekit/detail/store/memory/snapshot_records.hpp>
+#include <ratekit/detail/store/memory/snapshot/records.hpp>
 
 namespace ratekit::detail::snapshot {
 

@@ -8,9 +8,9 @@
 
 #include <ratekit/detail/algorithm/carry_over.hpp>
 #include <ratekit/detail/store/memory/key_entry.hpp>
-#include <ratekit/detail/store/memory/snapshot_blocks.hpp>
-#include <ratekit/detail/store/memory/snapshot_clock.hpp>
-#include <ratekit/detail/store/memory/snapshot_keys.hpp>
+#include <ratekit/detail/store/memory/snapshot/blocks.hpp>
+#include <ratekit/detail/store/memory/snapshot/clock.hpp>
+#include <ratekit/detail/store/memory/snapshot/keys.hpp>
 
 // A snapshot's content, field by field, as docs/restarts.md lays it out. Each `put` has a `Reader` function as its
 // twin.
