@@ -74,7 +74,7 @@ class KeyTable {
   void sweepSome(Time now) {
     const std::ptrdiff_t budget = credit_.exchange(0, std::memory_order_relaxed);
     if (budget >= creditPerRound) {
-      sweepUntil(now, shardsPerRound, [&](std::size_t visits) {
+      sweepUntil(now, idleShardsPerRound, [&](std::size_t visits) {
         return visits >= keysPerPause || credit_.load(std::memory_order_relaxed) < -budget;
       });
     }
@@ -114,7 +114,7 @@ class KeyTable {
  private:
   static constexpr int creditPerKey = 4;
   static constexpr int creditPerRound = 32;
-  static constexpr std::size_t shardsPerRound = 32;  // to look at, so that rounds with nothing to forget cost little
+  static constexpr std::size_t idleShardsPerRound = 48;  // so that a round with nothing to forget costs little
   static constexpr std::size_t keysPerPause = 2048;
   static constexpr std::size_t smallTable = 16'384;  // which is always searched to the end
 
@@ -128,18 +128,18 @@ class KeyTable {
     return static_cast<std::size_t>(hash >> 56U) & mask_;
   }
 
-  /// Sweeps shards that may hold a key at rest, of the next `mostShards`, until `enough(keys visited)`.
-  /// Returns the visits that no forgotten key paid for.
+  /// Sweeps shards that may hold a key at rest, until `enough(keys visited)`. It goes round once at most, and
+  /// stops after `mostPassed` in a row that hold none. Returns the visits that no forgotten key paid for.
   template <std::predicate<std::size_t> Enough>
-  std::size_t sweepUntil(Time now, std::size_t mostShards, Enough enough) {
+  std::size_t sweepUntil(Time now, std::size_t mostPassed, Enough enough) {
     const std::size_t first = hand_.load(std::memory_order_relaxed);
     std::size_t visits = 0;
     std::size_t unpaid = 0;
-    const std::size_t end = first + least(mostShards, shards_.size());
-    hand_.store(end & mask_, std::memory_order_relaxed);
-    for (std::size_t i = first; i < end; ++i) {
-      if (bounds_[i & mask_].rest.load(std::memory_order_relaxed) > now) continue;
-      hand_.store((i + 1) & mask_, std::memory_order_relaxed);
+    std::size_t next = first;
+    for (std::size_t passed = 0; next <= first + mask_ && passed < mostPassed;) {
+      const std::size_t i = next++;
+      passed = bounds_[i & mask_].rest.load(std::memory_order_relaxed) > now ? passed + 1 : 0;
+      if (passed > 0) continue;
       Shard<K>& shard = shards_[i & mask_];
       const Locked locked{shard};
       const std::size_t held = shard.size();
@@ -150,6 +150,7 @@ class KeyTable {
       unpaid += cost;
       if (enough(visits += held)) break;
     }
+    hand_.store(next & mask_, std::memory_order_relaxed);
     return unpaid;
   }
 
