@@ -1,6 +1,7 @@
 # The target ratekit_manual compiles every C++ block of the README and the manual. A block is the body of a function; its #include lines go first.
 
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+list(REMOVE_ITEM pages ${PROJECT_SOURCE_DIR}/docs/guide.md)  # whole programs, which tests/guide builds and runs
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
 
 set(includes "#include <iostream>\n#include <vector>\n#include <ratekit/ratekit.hpp>\n")
