@@ -14,6 +14,9 @@ ratekit_example(log_throttle "at 0 s: disk full.at 5 s: disk full .and 499 more 
 ratekit_example(retry_budget "1 in 20 fails: 1000 calls, 50 retries.all fail: 1000 calls, 1[01][0-9] retries")
 ratekit_example(login_guard "wrong password.900 s to wait.welcome")
 ratekit_example(seam_picture "fixed-window.*20 admitted.*sliding-log.*10 admitted")
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  ratekit_example(epoll_loop "1000 bytes go at [0-9]+ ms.500 bytes go at ([5-9][0-9]|[0-9][0-9][0-9]+) ms.4000 bytes can never go")
+endif()
 
 add_subdirectory(llm_gateway)
 

@@ -10,8 +10,8 @@ set(layers
     "detail/front/permit_verbs|concurrency_limiter|keyed_concurrency_limiter|adaptive_limiter"
     "detail/front/basic_(limiter|bucket|window)|detail/front/limiter_access|token_bucket|leaky_bucket|fixed_window|sliding_|calendar_window|policy_limiter"
     "fair_limiter|detail/front/http/pacer/|http/(pacer|request)"
-    "detail/front/[a-z_]*[.]|keyed_limiter|need|ticket|decide_all|ratekit[.]"
-    "redis|asio"
+    "detail/front/[a-z_]*[.]|keyed_limiter|need|ticket|decide_all|loop_wait|ratekit[.]"
+    "redis|asio|standalone_asio"
     "detail/front/http/|http/")
 
 function(layer_of header result)

@@ -1,5 +1,8 @@
+#include <atomic>
+
 #include <ratekit/asio.hpp>
 #include <ratekit/http/beast.hpp>
+#include <ratekit/loop_wait.hpp>
 
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/io_context.hpp>
@@ -20,6 +23,19 @@ struct RedisOnALoop {
     REQUIRE(isDone());
   }
 
+  auto wakeUp() {
+    return [this] { isWoken = true; };
+  }
+
+  /// Goes on from `step` to the end, and steps only when it is told to.
+  LoopWait::Status finish(LoopWait& wait, LoopWait::Step step) {
+    for (; step.status == LoopWait::Status::Waiting; step = wait.step()) {
+      if (step.timeout != 0ns) REQUIRE(eventually([&] { return isWoken.exchange(false); }));
+    }
+    return step.status;
+  }
+
+  std::atomic<bool> isWoken = false;
   RedisServer server;
   redis::Client client{server.url()};
   ManualClock clock;
@@ -146,4 +162,50 @@ TEST_CASE_METHOD(RedisOnALoop, "a context may end while a call is on its way", "
     asyncDecide(brief.get_executor(), limiter, "k", 1, [](error_code, Decision) { FAIL("it was never run"); });
   }
   CHECK(eventually([&] { return limiter.available("k") >= 4; }));
+}
+
+TEST_CASE_METHOD(RedisOnALoop, "a frozen Redis blocks no step of a loop wait, and its reply wakes the loop",
+                 "[threads]") {
+  REQUIRE(limiter.consume("warm"));
+  LoopWait wait{need(limiter, "k", 2), wakeUp()};
+  server.freeze();
+  const LoopWait::Step first = wait.step();
+  CHECK(first.status == LoopWait::Status::Waiting);
+  SECTION("left alone") {
+    server.thaw();
+    CHECK(finish(wait, first) == LoopWait::Status::Admitted);
+    CHECK(limiter.available("k") == 3);
+  }
+  SECTION("cancelled on its way") {
+    const LoopWait::Step cancelled = wait.cancel();
+    server.thaw();
+    CHECK(finish(wait, cancelled) == LoopWait::Status::Cancelled);
+    CHECK(limiter.available("k") == 5);
+  }
+}
+
+TEST_CASE_METHOD(RedisOnALoop, "a loop wait that is destroyed during a call gives back what it took in memory",
+                 "[threads]") {
+  TokenBucket near{5, perSecond(1), clock};
+  server.freeze();
+  {
+    LoopWait wait{{need(near, 2), need(limiter, "k")}, wakeUp()};
+    REQUIRE(wait.step().status == LoopWait::Status::Waiting);
+    REQUIRE(near.available() == 3);
+  }
+  CHECK(near.available() == 5);
+  server.thaw();
+}
+
+TEST_CASE_METHOD(RedisOnALoop, "a loop wait stands behind an Asio waiter on Redis", "[threads]") {
+  REQUIRE(limiter.consume("k", 5));
+  bool isAdmitted = false;
+  asyncWait(io.get_executor(), limiter, "k", 3, [&](error_code error) { isAdmitted = !error; });
+  LoopWait wait{need(limiter, "k"), wakeUp()};
+  REQUIRE(wait.step().status == LoopWait::Status::Waiting);
+  clock.advance(3s);
+  runUntil([&] { return isAdmitted; });
+  CHECK(wait.step().status == LoopWait::Status::Waiting);
+  clock.advance(1s);
+  CHECK(finish(wait, wait.step()) == LoopWait::Status::Admitted);
 }
