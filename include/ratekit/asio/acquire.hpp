@@ -1,17 +1,12 @@
 #pragma once
 
-// Waiting for a permit without blocking a thread, for Boost.Asio 1.77 or later. Link ratekit::asio.
+// Waiting for a permit without blocking a thread. A part of asio.hpp and standalone_asio.hpp.
 
 #include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
-
-#include <boost/asio/associated_cancellation_slot.hpp>
-#include <boost/asio/async_result.hpp>
-#include <boost/asio/bind_cancellation_slot.hpp>
-#include <boost/asio/post.hpp>
 
 #include <ratekit/adaptive_limiter.hpp>
 #include <ratekit/concurrency_limiter.hpp>
@@ -21,21 +16,22 @@
 namespace ratekit {
 
 namespace detail {
+inline namespace RATEKIT_ASIO_NAMESPACE {
 
-using AcquireSignature = void(boost::system::error_code, Permit);
+using AcquireSignature = void(ErrorCode, Permit);
 
 inline void completeWith(Completion<Permit>& completion, Permit permit) {
-  boost::system::error_code error;
+  ErrorCode error;
   if (!permit) {
     const bool isBad = permit.reason() == Reason::Invalid || permit.reason() == Reason::TooLarge;
-    error = isBad ? boost::asio::error::invalid_argument : boost::asio::error::try_again;
+    error = isBad ? asio::error::invalid_argument : asio::error::try_again;
   }
   completion.complete(error, std::move(permit));
 }
 
 template <class S, class... Key>
-void acquireOn(const boost::asio::any_io_executor& executor, Completion<Permit> completion,
-               boost::asio::cancellation_slot slot, const std::shared_ptr<S>& semaphore, Count n, const Key&... key) {
+void acquireOn(const asio::any_io_executor& executor, Completion<Permit> completion, asio::cancellation_slot slot,
+               const std::shared_ptr<S>& semaphore, Count n, const Key&... key) {
   // A remote semaphore's wait begins with this very attempt, without blocking.
   Permit permit;
   if constexpr (!requires { S::isRemote; }) permit = semaphore->tryAcquire(key..., n);
@@ -44,19 +40,19 @@ void acquireOn(const boost::asio::any_io_executor& executor, Completion<Permit> 
     wait = std::make_shared<typename S::Wait>(semaphore, key..., n);
   }
   if (wait == nullptr || !wait->hasJoined()) {
-    return boost::asio::post(executor, [completion = std::move(completion), permit = std::move(permit)]() mutable {
+    return asio::post(executor, [completion = std::move(completion), permit = std::move(permit)]() mutable {
       completeWith(completion, std::move(permit));
     });
   }
 
-  auto finish = [completion = std::move(completion), wait](boost::system::error_code error) mutable {
+  auto finish = [completion = std::move(completion), wait](ErrorCode error) mutable {
     Permit outcome = wait->takePermit();
     wait.reset();  // so the handler finds the queue without it
-    if (error == boost::asio::error::operation_aborted) return completion.complete(error, Permit{});
+    if (error == asio::error::operation_aborted) return completion.complete(error, Permit{});
     completeWith(completion, std::move(outcome));
   };
   Operation& operation = wait->operation();
-  Completion<> finishing{executor, boost::asio::bind_cancellation_slot(slot, std::move(finish))};
+  Completion<> finishing{executor, asio::bind_cancellation_slot(slot, std::move(finish))};
   std::make_shared<AsyncWait>(executor, std::move(wait), std::move(finishing))->wait({&operation, 1});
 }
 
@@ -67,24 +63,25 @@ auto ownedKey(const Key& key) {
 }
 
 template <class Token, class S, class... Key>
-auto startAsyncAcquire(const boost::asio::any_io_executor& executor, Token&& token, std::shared_ptr<S> semaphore,
-                       Count n, Key... key) {
-  const auto start = [](const boost::asio::any_io_executor& on, auto handler, const auto&... arguments) {
-    const boost::asio::cancellation_slot slot = boost::asio::get_associated_cancellation_slot(handler);
+auto startAsyncAcquire(const asio::any_io_executor& executor, Token&& token, std::shared_ptr<S> semaphore, Count n,
+                       Key... key) {
+  const auto start = [](const asio::any_io_executor& on, auto handler, const auto&... arguments) {
+    const asio::cancellation_slot slot = asio::get_associated_cancellation_slot(handler);
     acquireOn(on, Completion<Permit>{on, std::move(handler)}, slot, arguments...);
   };
-  return boost::asio::async_initiate<Token, AcquireSignature>(Initiation{executor, start}, token, std::move(semaphore),
-                                                              n, std::move(key)...);
+  return asio::async_initiate<Token, AcquireSignature>(Initiation{executor, start}, token, std::move(semaphore), n,
+                                                       std::move(key)...);
 }
 
+}  // namespace RATEKIT_ASIO_NAMESPACE
 }  // namespace detail
 
 /// `limiter.acquire(n)` as an asynchronous operation that completes with `void(error_code, Permit)`. The error is
 /// `operation_aborted` if it was cancelled, which costs nothing, `invalid_argument` for a bad request, or `try_again`
 /// for a full queue or a store that is down. It shares one line with blocking waiters.
-template <class Limiter, boost::asio::completion_token_for<detail::AcquireSignature> Token>
+template <class Limiter, detail::asio::completion_token_for<detail::AcquireSignature> Token>
 requires requires(const Limiter& limiter) { limiter.acquire(); }
-auto asyncAcquire(const boost::asio::any_io_executor& executor, const Limiter& limiter, detail::CountArg n,
+auto asyncAcquire(const detail::asio::any_io_executor& executor, const Limiter& limiter, detail::CountArg n,
                   Token&& token) {
   const auto& semaphore = detail::SemaphoreAccess::of(limiter);
   if constexpr (requires { typename Limiter::KeyArg; }) {
@@ -94,8 +91,8 @@ auto asyncAcquire(const boost::asio::any_io_executor& executor, const Limiter& l
   }
 }
 
-template <class Limiter, boost::asio::completion_token_for<detail::AcquireSignature> Token>
-auto asyncAcquire(const boost::asio::any_io_executor& executor, const Limiter& limiter, typename Limiter::KeyArg key,
+template <class Limiter, detail::asio::completion_token_for<detail::AcquireSignature> Token>
+auto asyncAcquire(const detail::asio::any_io_executor& executor, const Limiter& limiter, typename Limiter::KeyArg key,
                   detail::CountArg n, Token&& token) {
   return detail::startAsyncAcquire(executor, std::forward<Token>(token), detail::SemaphoreAccess::of(limiter), n.value,
                                    detail::ownedKey(key));

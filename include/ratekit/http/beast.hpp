@@ -2,6 +2,10 @@
 
 // The adapter for Boost.Beast. Link ratekit::beast.
 
+#if defined(RATEKIT_STANDALONE_ASIO) || defined(RATEKIT_USES_STANDALONE_ASIO)
+#error "ratekit: Beast needs Boost.Asio, but this source file uses ratekit with standalone Asio; split the file"
+#endif
+
 #include <memory>
 #include <string>
 #include <string_view>

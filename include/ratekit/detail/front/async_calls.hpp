@@ -6,19 +6,18 @@
 #include <utility>
 #include <vector>
 
-#include <boost/asio/async_result.hpp>
-
 #include <ratekit/detail/wait/async_wait.hpp>
 #include <ratekit/ticket.hpp>
 
 // What the asynchronous functions do once their handlers are known.
 
 namespace ratekit::detail {
+inline namespace RATEKIT_ASIO_NAMESPACE {
 
-using WaitSignature = void(boost::system::error_code);
-using DecideSignature = void(boost::system::error_code, Decision);
-using TakeSignature = void(boost::system::error_code, Ticket);
-using SettleSignature = void(boost::system::error_code, bool);
+using WaitSignature = void(ErrorCode);
+using DecideSignature = void(ErrorCode, Decision);
+using TakeSignature = void(ErrorCode, Ticket);
+using SettleSignature = void(ErrorCode, bool);
 
 inline AsyncWait::OnCancel onCancelOf(std::span<const Need> needs) {
   const bool ownsAll = std::all_of(needs.begin(), needs.end(), &NeedAccess::ownsStore);
@@ -26,29 +25,28 @@ inline AsyncWait::OnCancel onCancelOf(std::span<const Need> needs) {
 }
 
 template <class Token>
-auto startWait(const boost::asio::any_io_executor& executor, std::vector<Need> needs, Token&& token) {
-  const auto start = [](const boost::asio::any_io_executor& on, auto handler, std::vector<Need> wanted) {
+auto startWait(const asio::any_io_executor& executor, std::vector<Need> needs, Token&& token) {
+  const auto start = [](const asio::any_io_executor& on, auto handler, std::vector<Need> wanted) {
     const auto onCancel = onCancelOf(wanted);
     const auto list = std::make_shared<NeedList>(std::move(wanted));
     std::make_shared<AsyncWait>(on, list, Completion<>{on, std::move(handler)}, onCancel)->wait(list->operations());
   };
-  return boost::asio::async_initiate<Token, WaitSignature>(Initiation{executor, start}, token, std::move(needs));
+  return asio::async_initiate<Token, WaitSignature>(Initiation{executor, start}, token, std::move(needs));
 }
 
 /// Completes with what `job->result` holds by then.
 template <class Job, class Handler>
-Completion<> completionOf(const boost::asio::any_io_executor& executor, Handler handler,
-                          const std::shared_ptr<Job>& job) {
+Completion<> completionOf(const asio::any_io_executor& executor, Handler handler, const std::shared_ptr<Job>& job) {
   return {executor, std::move(handler), [job] { return std::tuple{std::move(job->result)}; }};
 }
 
 template <class Token>
-auto startDecide(const boost::asio::any_io_executor& executor, std::vector<Need> needs, Token&& token) {
+auto startDecide(const asio::any_io_executor& executor, std::vector<Need> needs, Token&& token) {
   struct Job : NeedList {
     using NeedList::NeedList;
     Decision result;
   };
-  const auto start = [](const boost::asio::any_io_executor& on, auto handler, std::vector<Need> wanted) {
+  const auto start = [](const asio::any_io_executor& on, auto handler, std::vector<Need> wanted) {
     const auto onCancel = onCancelOf(wanted);
     const auto job = std::make_shared<Job>(std::move(wanted));
     std::make_shared<AsyncWait>(on, job, completionOf(on, std::move(handler), job), onCancel)
@@ -57,18 +55,18 @@ auto startDecide(const boost::asio::any_io_executor& executor, std::vector<Need>
           return AsyncWait::FollowUp{};
         });
   };
-  return boost::asio::async_initiate<Token, DecideSignature>(Initiation{executor, start}, token, std::move(needs));
+  return asio::async_initiate<Token, DecideSignature>(Initiation{executor, start}, token, std::move(needs));
 }
 
 template <class Token>
-auto startTake(const boost::asio::any_io_executor& executor, std::vector<Need> needs, Token&& token) {
+auto startTake(const asio::any_io_executor& executor, std::vector<Need> needs, Token&& token) {
   struct Job {
     std::vector<Need> needs;
     Ticket opened{};
     std::vector<Operation> operations = TicketAccess::open(opened, needs);
     Ticket result{};
   };
-  const auto start = [](const boost::asio::any_io_executor& on, auto handler, std::vector<Need> wanted) {
+  const auto start = [](const asio::any_io_executor& on, auto handler, std::vector<Need> wanted) {
     const std::shared_ptr<Job> job{new Job{std::move(wanted)}};
     std::make_shared<AsyncWait>(on, job, completionOf(on, std::move(handler), job), onCancelOf(job->needs))
         ->apply(job->operations, [&own = *job] {
@@ -77,19 +75,18 @@ auto startTake(const boost::asio::any_io_executor& executor, std::vector<Need> n
           return AsyncWait::FollowUp{};
         });
   };
-  return boost::asio::async_initiate<Token, TakeSignature>(Initiation{executor, start}, token, std::move(needs));
+  return asio::async_initiate<Token, TakeSignature>(Initiation{executor, start}, token, std::move(needs));
 }
 
 template <class Token>
-auto startSettle(const boost::asio::any_io_executor& executor, std::shared_ptr<Adjustments> adjustments,
-                 Token&& token) {
-  const auto start = [](const boost::asio::any_io_executor& on, auto handler, const std::shared_ptr<Adjustments>& job) {
+auto startSettle(const asio::any_io_executor& executor, std::shared_ptr<Adjustments> adjustments, Token&& token) {
+  const auto start = [](const asio::any_io_executor& on, auto handler, const std::shared_ptr<Adjustments>& job) {
     Completion<> completion{on, std::move(handler), [job] { return std::tuple{job->isConfirmed()}; }};
     std::make_shared<AsyncWait>(on, job, std::move(completion), AsyncWait::OnCancel::Ignore)
         ->apply(job->operations, [] { return AsyncWait::FollowUp{}; });
   };
-  return boost::asio::async_initiate<Token, SettleSignature>(Initiation{executor, start}, token,
-                                                             std::move(adjustments));
+  return asio::async_initiate<Token, SettleSignature>(Initiation{executor, start}, token, std::move(adjustments));
 }
 
+}  // namespace RATEKIT_ASIO_NAMESPACE
 }  // namespace ratekit::detail

@@ -7,15 +7,11 @@
 #include <optional>
 #include <utility>
 
-#include <boost/asio/any_io_executor.hpp>
-#include <boost/asio/error.hpp>
-#include <boost/asio/post.hpp>
-#include <boost/asio/steady_timer.hpp>
-
 #include <ratekit/detail/wait/completion.hpp>
 #include <ratekit/detail/wait/stepper.hpp>
 
 namespace ratekit::detail {
+inline namespace RATEKIT_ASIO_NAMESPACE {
 
 /// Runs a `Stepper` on an executor. The pending timer owns it, so it ends with its context at the latest.
 class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
@@ -30,7 +26,7 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
   using FollowUp = Stepper::FollowUp;
 
   /// `owner` keeps alive the operations and all that they refer to.
-  AsyncWait(const boost::asio::any_io_executor& executor, std::shared_ptr<void> owner, Completion<> completion,
+  AsyncWait(const asio::any_io_executor& executor, std::shared_ptr<void> owner, Completion<> completion,
             OnCancel onCancel = OnCancel::CompleteAfterReply)
       : Signal{true},
         executor_{executor},
@@ -70,7 +66,7 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
   void dismissed() override { postStep(true); }
 
   void postStep(bool isDismissal) {
-    boost::asio::post(executor_, [weak = weak_from_this(), isDismissal] {
+    asio::post(executor_, [weak = weak_from_this(), isDismissal] {
       if (const auto self = weak.lock()) self->step(isDismissal);
     });
   }
@@ -91,9 +87,9 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
     const bool abandons = stepper_.awaitsReply() && stopped() && onCancel_ == OnCancel::CompleteAtOnce;
     if (!completion_ || !(isOver_ || abandons)) return;
 
-    boost::system::error_code error;
-    if (abandons || stepper_.status() == Status::GaveUp) error = boost::asio::error::operation_aborted;
-    if (!abandons && stepper_.status() == Status::Impossible) error = boost::asio::error::invalid_argument;
+    ErrorCode error;
+    if (abandons || stepper_.status() == Status::GaveUp) error = asio::error::operation_aborted;
+    if (!abandons && stepper_.status() == Status::Impossible) error = asio::error::invalid_argument;
     if (abandons) stepper_.abandon();
     Completion<> completion = *std::exchange(completion_, std::nullopt);
     lock.unlock();
@@ -102,14 +98,14 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
 
   void startTimer(Nanos span) {
     timer_.expires_after(std::chrono::nanoseconds{least(span, maxPeriod)});
-    timer_.async_wait([self = shared_from_this()](boost::system::error_code replaced) {
+    timer_.async_wait([self = shared_from_this()](ErrorCode replaced) {
       if (!replaced) self->step(false);
     });
   }
 
-  boost::asio::any_io_executor executor_;
+  asio::any_io_executor executor_;
   std::mutex mutex_;
-  boost::asio::steady_timer timer_;
+  asio::steady_timer timer_;
   std::optional<Completion<>> completion_;  // until it is called
   OnCancel onCancel_;
   Stepper stepper_;
@@ -117,4 +113,5 @@ class AsyncWait final : public std::enable_shared_from_this<AsyncWait>, Signal {
   bool isOver_ = false;
 };
 
+}  // namespace RATEKIT_ASIO_NAMESPACE
 }  // namespace ratekit::detail

@@ -6,15 +6,11 @@
 #include <type_traits>
 #include <utility>
 
-#include <boost/asio/any_io_executor.hpp>
-#include <boost/asio/associated_allocator.hpp>
-#include <boost/asio/associated_cancellation_slot.hpp>
-#include <boost/asio/dispatch.hpp>
-#include <boost/asio/executor_work_guard.hpp>
-
 #include <ratekit/detail/vocabulary/on_exit.hpp>
+#include <ratekit/detail/wait/asio_library.hpp>
 
 namespace ratekit::detail {
+inline namespace RATEKIT_ASIO_NAMESPACE {
 
 /// An Asio handler of `void(error_code, Values...)`, whatever its type, with its executor, allocator and cancellation.
 template <class... Values>
@@ -22,10 +18,10 @@ class Completion {
  public:
   /// `finish(values...)` may turn the values into those that the handler takes, as a tuple.
   template <class Handler, class Finish>
-  Completion(const boost::asio::any_io_executor& executor, Handler handler, Finish finish)
-      : slot_{boost::asio::get_associated_cancellation_slot(handler)} {
+  Completion(const asio::any_io_executor& executor, Handler handler, Finish finish)
+      : slot_{asio::get_associated_cancellation_slot(handler)} {
     using Held = Holder<Handler, Finish>;
-    typename Held::Allocator allocator{boost::asio::get_associated_allocator(handler)};
+    typename Held::Allocator allocator{asio::get_associated_allocator(handler)};
     Held* memory = Held::Traits::allocate(allocator, 1);
     OnExit giveUp{[&] { Held::Traits::deallocate(allocator, memory, 1); }};
     held_.reset(std::construct_at(memory, executor, std::move(handler), std::move(finish)));
@@ -33,21 +29,19 @@ class Completion {
   }
 
   template <class Handler>
-  Completion(const boost::asio::any_io_executor& executor, Handler handler)
+  Completion(const asio::any_io_executor& executor, Handler handler)
       : Completion{executor, std::move(handler), [](Values... values) { return std::tuple{std::move(values)...}; }} {}
 
   void onCancel(std::invocable auto action) {
-    if (slot_.is_connected()) slot_.assign([action](boost::asio::cancellation_type /*any*/) { action(); });
+    if (slot_.is_connected()) slot_.assign([action](asio::cancellation_type /*any*/) { action(); });
   }
 
   /// Calls the handler on its executor, once. The caller runs on the operation's executor.
-  void complete(boost::system::error_code error, Values... values) {
-    held_.release()->complete(error, std::move(values)...);
-  }
+  void complete(ErrorCode error, Values... values) { held_.release()->complete(error, std::move(values)...); }
 
  private:
   struct AnyHolder {
-    virtual void complete(boost::system::error_code error, Values... values) = 0;
+    virtual void complete(ErrorCode error, Values... values) = 0;
     virtual void destroy() noexcept = 0;
 
    protected:
@@ -57,26 +51,26 @@ class Completion {
   template <class Handler, class Finish>
   struct Holder final : AnyHolder {
     using Traits =
-        typename std::allocator_traits<boost::asio::associated_allocator_t<Handler>>::template rebind_traits<Holder>;
+        typename std::allocator_traits<asio::associated_allocator_t<Handler>>::template rebind_traits<Holder>;
     using Allocator = typename Traits::allocator_type;
 
-    Holder(const boost::asio::any_io_executor& executor, Handler given, Finish finishing)
-        : allocator{boost::asio::get_associated_allocator(given)},
-          work{boost::asio::get_associated_executor(given, executor)},
+    Holder(const asio::any_io_executor& executor, Handler given, Finish finishing)
+        : allocator{asio::get_associated_allocator(given)},
+          work{asio::get_associated_executor(given, executor)},
           handler{std::move(given)},
           finish{std::move(finishing)} {}
 
     /// Asio's rule: the handler's memory is free before the handler runs.
-    void complete(boost::system::error_code error, Values... values) override {
+    void complete(ErrorCode error, Values... values) override {
       OnExit release{[this] { destroy(); }};
       const auto guard = std::move(work);
       auto call = [target = std::move(handler), error, results = finish(std::move(values)...)]() mutable {
-        boost::asio::get_associated_cancellation_slot(target).clear();
+        asio::get_associated_cancellation_slot(target).clear();
         std::apply([&](auto&... each) { std::move(target)(error, std::move(each)...); }, results);
       };
       release.dismiss();
       destroy();
-      boost::asio::dispatch(guard.get_executor(), std::move(call));
+      asio::dispatch(guard.get_executor(), std::move(call));
     }
 
     void destroy() noexcept override {
@@ -86,7 +80,7 @@ class Completion {
     }
 
     Allocator allocator;
-    boost::asio::executor_work_guard<boost::asio::associated_executor_t<Handler, boost::asio::any_io_executor>> work;
+    asio::executor_work_guard<asio::associated_executor_t<Handler, asio::any_io_executor>> work;
     Handler handler;
     Finish finish;
   };
@@ -95,14 +89,14 @@ class Completion {
     void operator()(AnyHolder* held) const noexcept { held->destroy(); }
   };
 
-  boost::asio::cancellation_slot slot_;
+  asio::cancellation_slot slot_;
   std::unique_ptr<AnyHolder, Destroy> held_;
 };
 
 /// What starts an operation. It names its executor, which adaptors such as `cancel_after` ask for.
 template <class Start>
 struct Initiation {
-  using executor_type = boost::asio::any_io_executor;
+  using executor_type = asio::any_io_executor;
   // NOLINTNEXTLINE(readability-identifier-naming)
   [[nodiscard]] executor_type get_executor() const noexcept { return executor; }
 
@@ -116,6 +110,7 @@ struct Initiation {
 };
 
 template <class Start>
-Initiation(boost::asio::any_io_executor, Start) -> Initiation<Start>;
+Initiation(asio::any_io_executor, Start) -> Initiation<Start>;
 
+}  // namespace RATEKIT_ASIO_NAMESPACE
 }  // namespace ratekit::detail
