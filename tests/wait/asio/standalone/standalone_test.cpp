@@ -38,17 +38,21 @@ struct OnStandaloneAsio {
   asio::any_io_executor executor = io.get_executor();
 };
 
+#ifdef ASIO_HAS_CO_AWAIT  // Asio 1.22 has none under Clang with libstdc++
 asio::awaitable<void> awaitToken(TokenBucket<ManualClock>& bucket) {
   co_await asyncWait(co_await asio::this_coro::executor, bucket, 1, asio::use_awaitable);
 }
+#endif
 
 }  // namespace
 
 TEST_CASE_METHOD(OnStandaloneAsio, "a wait on standalone Asio completes when it is due") {
   SECTION("with a handler") { asyncWait(executor, bucket, 1, note()); }
+#ifdef ASIO_HAS_CO_AWAIT
   SECTION("in a coroutine") {
     asio::co_spawn(io, awaitToken(bucket), [&](const std::exception_ptr& thrown) { isGranted = !thrown; });
   }
+#endif
   poll();
   CHECK_FALSE(isGranted);
   clock.advance(1s);
