@@ -92,7 +92,7 @@ if(TARGET ratekit::standalone_asio)
   endif()
   add_test(NAME example_standalone_asio COMMAND ${target})
 else()
-  message(STATUS "ratekit: skipping the test of standalone Asio; not found: Asio")
+  ratekit_skip("the test of standalone Asio" Asio)
 endif()
 
 if(TARGET ratekit_replay)

@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything that needs only the standard library, except clock/tsc_clock.hpp.
+// Everything that needs only the standard library, except clock/tsc_clock.hpp and http/.
 
 #include <ratekit/calendar_window.hpp>
 #include <ratekit/clock/any_clock.hpp>
@@ -20,5 +20,6 @@
 #include <ratekit/fair_limiter.hpp>
 #include <ratekit/keyed_concurrency_limiter.hpp>
 #include <ratekit/keyed_limiter.hpp>
+#include <ratekit/loop_wait.hpp>
 #include <ratekit/ticket.hpp>
 #endif

@@ -84,7 +84,7 @@ requires requires(const Limiter& limiter) { limiter.acquire(); }
 auto asyncAcquire(const detail::asio::any_io_executor& executor, const Limiter& limiter, detail::CountArg n,
                   Token&& token) {
   const auto& semaphore = detail::SemaphoreAccess::of(limiter);
-  if constexpr (requires { typename Limiter::KeyArg; }) {
+  if constexpr (requires { typename Limiter::KeyParameter; }) {
     return detail::startAsyncAcquire(executor, std::forward<Token>(token), semaphore, n.value, std::string{});
   } else {
     return detail::startAsyncAcquire(executor, std::forward<Token>(token), semaphore, n.value);
@@ -92,8 +92,8 @@ auto asyncAcquire(const detail::asio::any_io_executor& executor, const Limiter& 
 }
 
 template <class Limiter, detail::asio::completion_token_for<detail::AcquireSignature> Token>
-auto asyncAcquire(const detail::asio::any_io_executor& executor, const Limiter& limiter, typename Limiter::KeyArg key,
-                  detail::CountArg n, Token&& token) {
+auto asyncAcquire(const detail::asio::any_io_executor& executor, const Limiter& limiter,
+                  typename Limiter::KeyParameter key, detail::CountArg n, Token&& token) {
   return detail::startAsyncAcquire(executor, std::forward<Token>(token), detail::SemaphoreAccess::of(limiter), n.value,
                                    detail::ownedKey(key));
 }

@@ -60,7 +60,7 @@ class PermitVerbs {
 template <class Limiter, class Key>
 class KeyedPermitVerbs {
  public:
-  using KeyArg = Key;
+  using KeyParameter = Key;
 
   Permit tryAcquire(Key key, CountArg n = 1) const { return semaphore()->tryAcquire(key, n.value); }
 

@@ -85,7 +85,7 @@ class PlaceList {
   Place* back_ = nullptr;
 };
 
-/// Those who wait for one limit in this process. A store only keeps it; `Waiter` has the rules.
+/// Those who wait for one limit in this process. A store only keeps it; `LineRules` has the rules.
 class Line {
  public:
   Line() = default;

@@ -7,6 +7,7 @@
 
 #include <ratekit/detail/store/store.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
+#include <ratekit/detail/wait/line_rules.hpp>
 #include <ratekit/detail/wait/wait_request.hpp>
 
 namespace ratekit::detail {
@@ -59,19 +60,19 @@ class Waiter {
     const std::lock_guard lock{*this};
     leave(WaitResult::Status::GaveUp);
     for (Place& place : places_) place.now = place.clock.now();
-    for (Place& place : places_) serve(*place.line, place.now, place.now);
+    for (Place& place : places_) Rules::serve(*place.line, place.now, place.now);
   }
 
   Next step() {
     for (Place& place : places_) place.lastRead = place.clock.now();
     const std::lock_guard lock{*this};
-    for (Place& place : places_) serve(*place.line, place.lastRead);
+    for (Place& place : places_) Rules::serve(*place.line, place.lastRead);
     for (Place& place : places_) place.now = place.lastRead;
     if (!hasJoined_) join();
     signal_.clear();
     advance();
     for (Place& place : places_) {
-      if (place.freedAt != forever) serve(*place.line, place.now, std::exchange(place.freedAt, forever));
+      if (place.freedAt != forever) Rules::serve(*place.line, place.now, std::exchange(place.freedAt, forever));
     }
     if (asking_ != Asking::Nothing) return {Next::Action::Apply};
     isDone_ = !isWaiting();
@@ -82,22 +83,7 @@ class Waiter {
   [[nodiscard]] const WaitResult& result() const noexcept { return result_; }
 
   /// To be called after a change to the line's limit, with no lock held.
-  static void wake(Line& line, const ClockRef& clock, Change change) {
-    const std::lock_guard lock{line};
-    if (line.waiting.front() == nullptr && line.delayed.front() == nullptr) return;
-    const Time now = clock.now();
-    if (change != Change::Eased) {
-      releaseDelayed(line, now);
-      recall(line, now, change == Change::Blocked ? Recall::Blocked : Recall::Restarted);
-    }
-    // A request may no longer fit at all.
-    for (Place* next = change == Change::Restarted ? line.waiting.front() : nullptr; next != nullptr;) {
-      Place& place = *std::exchange(next, next->behind);
-      place.mustLook = true;
-      prompt(place, now);
-    }
-    serve(line, now, now);
-  }
+  static void wake(Line& line, const ClockRef& clock, Change change) { Rules::wake(line, clock, change); }
 
   void lock() {
     for (Place& place : places_) place.line->lock();
@@ -107,117 +93,19 @@ class Waiter {
   }
 
  private:
+  using Rules = LineRules<Waiter>;
+  friend Rules;
+
   using Status = WaitResult::Status;
   using State = Place::State;
 
   /// What the operations are out for. With limits outside memory, that spans two steps.
   enum class Asking : std::uint8_t { Nothing, ForRoom, WhetherBlocked, ToGiveBack };
-  enum class Recall : std::uint8_t { Blocked, Restarted, Missed };
-
-  /// What lies ahead of a place.
-  struct Standing {
-    Count reserved = 0;
-    bool isQueued = false;
-    bool isBehindBusy = false;  // someone ahead has been woken, and has yet to act
-    bool isBehindEventLoop = false;
-    Time nextEvent = forever;
-  };
 
   /// On a real clock, a waiter counts from at most this long before it leaves, so that a paused process sends no burst.
   static constexpr Nanos mostLateness = 10'000'000;
 
-  // What a line does. Its lock is held.
-
-  /// Lets those through whose time has come. `freedAt` is when room was freed, if it was.
-  static void serve(Line& line, Time now, Time freedAt = forever) {
-    if (releaseDelayed(line, now)) freedAt = least(freedAt, now);
-    if (freedAt != forever) ++line.changes;
-    for (Place* next = line.waiting.front(); next != nullptr;) {
-      Place& head = *std::exchange(next, next->behind);
-      if (!head.isBottleneck) continue;
-      head.dueAt = least(head.dueAt, freedAt);
-      if (head.dueAt > now && !head.hasTimedOut(now)) return;
-      if (!prompt(head, now)) return;
-      freedAt = most(freedAt == forever ? longAgo : freedAt, std::exchange(head.freedAt, forever));
-    }
-  }
-
-  /// Has a waiter look at its limits. True if it has left the waiting.
-  static bool prompt(Place& place, Time now) {
-    Waiter& waiter = *place.waiter;
-    const Time alarm = waiter.alarm_.own;
-    place.now = waiter.isServed() ? now : place.now;
-    // If that throws, the waiter tries by itself, and the exception goes to the caller whose it is.
-    const bool acted = waiter.isServed() && succeeds([&] { waiter.advance(); });
-    if (!acted || (waiter.isWaiting() && waiter.alarm_.own != alarm)) waiter.signal_.raise();
-    return place.state != State::Waiting;
-  }
-
-  /// Ends the delays that are over, in order. True if some had to queue again.
-  static bool releaseDelayed(Line& line, Time now) {
-    for (Place* next = line.delayed.front(); next != nullptr && next->release <= now;) {
-      Place& place = *std::exchange(next, next->behind);
-      if (place.hasMissedTurn(now)) return recall(line, now, Recall::Missed);
-      if (place.waiter->isServed() && !place.waiter->signal_.stopped()) place.waiter->leave(Status::Admitted);
-    }
-    return false;
-  }
-
-  /// Sends those whose delays no longer hold back to the front of the line. The newest goes first, so that each can
-  /// give its place in the bucket back. Outside memory that would take a round trip, and the place stays taken.
-  static bool recall(Line& line, Time now, Recall cause) {
-    for (Place* next = line.delayed.back(); next != nullptr;) {
-      Place& place = *std::exchange(next, next->ahead);
-      Operation& operation = *place.operation;
-      const bool isInMemory = operation.isInMemory();
-      const bool stays = cause == Recall::Missed    ? !(isInMemory && place.hasOwnDelay()) && !place.hasMissedTurn(now)
-                         : cause == Recall::Blocked ? !isInMemory || place.release <= now
-                                                    : !place.hasOwnDelay() || place.release <= now;
-      if (stays) continue;
-      if (isInMemory) {
-        // A booking does not outlast the settings that it was made under, but all of it is still in the bucket.
-        Operation back{operation.store, operation.key, operation.policy,
-                       cause == Recall::Restarted ? Verb::Refund : Verb::Cancel, place.n};
-        back.booking = operation.booking;
-        succeeds([&] { back.store->apply({&back, 1}); });
-      }
-      requeue(place, now);
-      if (!place.waiter->isServed()) place.waiter->signal_.raise();
-    }
-    return true;
-  }
-
-  static void requeue(Place& place, Time now) noexcept {
-    place.operation->booking = {};
-    place.line->move(place, State::Waiting);
-    place.arrival = now;
-    place.holdsFrom = longAgo;
-    place.dueAt = forever;
-    place.isBottleneck = true;
-    place.mustLook = !place.waiter->isServed();
-  }
-
-  static Standing standingOf(const Place& place) noexcept {
-    Standing standing;
-    for (const Place* ahead = place.line->waiting.front(); ahead != &place; ahead = ahead->behind) {
-      if (place.now < ahead->holdsFrom) continue;
-      const Waiter& other = *ahead->waiter;
-      standing.isBehindBusy = standing.isBehindBusy || other.isBusy(place);
-      standing.nextEvent = least(standing.nextEvent, ahead->wakesAt);
-      standing.isQueued = ahead->isBottleneck;
-      // Behind the head only an estimate is needed, and it spares a walk along the whole line.
-      const std::uint64_t n = standing.isQueued ? place.queuedBefore - ahead->queuedBefore : std::uint64_t(ahead->n);
-      standing.reserved = least(standing.reserved + static_cast<Count>(least(n, maxCount)), maxCount);
-      if (standing.isQueued) {
-        standing.isBehindEventLoop = other.signal_.isOnEventLoop();
-        break;
-      }
-    }
-    if (standing.isBehindBusy) standing.nextEvent = place.now;
-    return standing;
-  }
-
-  // What one waiter does. The locks of all its lines are held.
+  // From here on, the locks of all its lines are held.
 
   [[nodiscard]] bool isServed() const noexcept { return isInMemory_ && places_.size() == 1; }
   [[nodiscard]] bool isWaiting() const noexcept { return result_.status == Status::Waiting; }
@@ -275,7 +163,7 @@ class Waiter {
       return askForRoom(nullptr);
     }
 
-    const Standing standing = standingOf(*bottleneck);
+    const Rules::Standing standing = Rules::standingOf(*bottleneck);
     const auto hasTimedOut = [](const Place& place) { return place.hasTimedOut(place.now); };
     if (findPlace(State::Waiting, hasTimedOut) != nullptr) {
       // Someone ahead may be about to make way as of a moment before the deadline. Look again until they have.
@@ -293,7 +181,7 @@ class Waiter {
     bool isQueued = false;
     for (Place& place : places_) {
       const bool waits = place.state == State::Waiting;
-      const Standing standing = waits && place.n > 0 ? standingOf(place) : Standing{};
+      const Rules::Standing standing = waits && place.n > 0 ? Rules::standingOf(place) : Rules::Standing{};
       WaitTerms& terms = place.terms;
       terms.now = place.now;
       terms.asOf = least(most(before(place.now, counted), place.arrival), place.now);
@@ -340,7 +228,7 @@ class Waiter {
     for (Place& place : places_) {
       if (place.state != State::Waiting) continue;
       const bool holds = &place == slowest || place.terms.recovery >= wait;
-      const bool heldUp = place.now >= place.holdsFrom && !standingOf(place).isQueued;
+      const bool heldUp = place.now >= place.holdsFrom && !Rules::standingOf(place).isQueued;
       if (heldUp && (!holds || (place.isBottleneck && &place != slowest))) place.freedAt = place.now;
       place.holdsFrom = holds ? longAgo : after(place.now, wait == forever ? forever : wait - place.terms.recovery);
       place.isBottleneck = &place == slowest;
@@ -383,7 +271,7 @@ class Waiter {
   void absorbBlocks() noexcept {
     for (Place& place : places_) {
       if (place.state == State::Delayed && place.hasOwnDelay() && place.operation->result.isBlocked)
-        requeue(place, place.now);
+        Rules::requeue(place, place.now);
     }
   }
 
@@ -411,7 +299,7 @@ class Waiter {
     result_.status = status;
     for (Place& place : places_) {
       // Who was held up must not count as admitted while this waiter still stood in the way.
-      if (place.state == State::Waiting && !standingOf(place).isQueued)
+      if (place.state == State::Waiting && !Rules::standingOf(place).isQueued)
         place.freedAt = least(place.now, place.deadline);
       place.line->move(place, State::Out);
     }

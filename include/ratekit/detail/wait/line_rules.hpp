@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <utility>
+
+#include <ratekit/detail/store/store.hpp>
+#include <ratekit/detail/vocabulary/on_exit.hpp>
+#include <ratekit/detail/wait/wait_request.hpp>
+
+namespace ratekit::detail {
+
+/// What a line does for those in it: who is served, woken or sent back. `W` is `Waiter`, which says what the words
+/// mean. It is a parameter only because each of the two calls the other.
+template <class W>
+class LineRules {
+ public:
+  /// What lies ahead of a place.
+  struct Standing {
+    Count reserved = 0;
+    bool isQueued = false;
+    bool isBehindBusy = false;  // someone ahead has been woken, and has yet to act
+    bool isBehindEventLoop = false;
+    Time nextEvent = forever;
+  };
+
+  /// To be called after a change to the line's limit, with no lock held. All else here needs the line's.
+  static void wake(Line& line, const ClockRef& clock, Change change) {
+    const std::lock_guard lock{line};
+    if (line.waiting.front() == nullptr && line.delayed.front() == nullptr) return;
+    const Time now = clock.now();
+    if (change != Change::Eased) {
+      releaseDelayed(line, now);
+      recall(line, now, change == Change::Blocked ? Recall::Blocked : Recall::Restarted);
+    }
+    // A request may no longer fit at all.
+    for (Place* next = change == Change::Restarted ? line.waiting.front() : nullptr; next != nullptr;) {
+      Place& place = *std::exchange(next, next->behind);
+      place.mustLook = true;
+      prompt(place, now);
+    }
+    serve(line, now, now);
+  }
+
+  /// Lets those through whose time has come. `freedAt` is when room was freed, if it was.
+  static void serve(Line& line, Time now, Time freedAt = forever) {
+    if (releaseDelayed(line, now)) freedAt = least(freedAt, now);
+    if (freedAt != forever) ++line.changes;
+    for (Place* next = line.waiting.front(); next != nullptr;) {
+      Place& head = *std::exchange(next, next->behind);
+      if (!head.isBottleneck) continue;
+      head.dueAt = least(head.dueAt, freedAt);
+      if (head.dueAt > now && !head.hasTimedOut(now)) return;
+      if (!prompt(head, now)) return;
+      freedAt = most(freedAt == forever ? longAgo : freedAt, std::exchange(head.freedAt, forever));
+    }
+  }
+
+  static void requeue(Place& place, Time now) noexcept {
+    place.operation->booking = {};
+    place.line->move(place, State::Waiting);
+    place.arrival = now;
+    place.holdsFrom = longAgo;
+    place.dueAt = forever;
+    place.isBottleneck = true;
+    place.mustLook = !waiterAt(place).isServed();
+  }
+
+  static Standing standingOf(const Place& place) noexcept {
+    Standing standing;
+    for (const Place* ahead = place.line->waiting.front(); ahead != &place; ahead = ahead->behind) {
+      if (place.now < ahead->holdsFrom) continue;
+      const W& other = waiterAt(*ahead);
+      standing.isBehindBusy = standing.isBehindBusy || other.isBusy(place);
+      standing.nextEvent = least(standing.nextEvent, ahead->wakesAt);
+      standing.isQueued = ahead->isBottleneck;
+      // Behind the head only an estimate is needed, and it spares a walk along the whole line.
+      const std::uint64_t n = standing.isQueued ? place.queuedBefore - ahead->queuedBefore : std::uint64_t(ahead->n);
+      standing.reserved = least(standing.reserved + static_cast<Count>(least(n, maxCount)), maxCount);
+      if (standing.isQueued) {
+        standing.isBehindEventLoop = other.signal_.isOnEventLoop();
+        break;
+      }
+    }
+    if (standing.isBehindBusy) standing.nextEvent = place.now;
+    return standing;
+  }
+
+ private:
+  using State = Place::State;
+
+  enum class Recall : std::uint8_t { Blocked, Restarted, Missed };
+
+  static W& waiterAt(const Place& place) noexcept { return *place.waiter; }
+
+  /// Has a waiter look at its limits. True if it has left the waiting.
+  static bool prompt(Place& place, Time now) {
+    W& waiter = waiterAt(place);
+    const Time alarm = waiter.alarm_.own;
+    place.now = waiter.isServed() ? now : place.now;
+    // If that throws, the waiter tries by itself, and the exception goes to the caller whose it is.
+    const bool acted = waiter.isServed() && succeeds([&] { waiter.advance(); });
+    if (!acted || (waiter.isWaiting() && waiter.alarm_.own != alarm)) waiter.signal_.raise();
+    return place.state != State::Waiting;
+  }
+
+  /// Ends the delays that are over, in order. True if some had to queue again.
+  static bool releaseDelayed(Line& line, Time now) {
+    for (Place* next = line.delayed.front(); next != nullptr && next->release <= now;) {
+      Place& place = *std::exchange(next, next->behind);
+      if (place.hasMissedTurn(now)) return recall(line, now, Recall::Missed);
+      if (waiterAt(place).isServed() && !waiterAt(place).signal_.stopped())
+        waiterAt(place).leave(WaitResult::Status::Admitted);
+    }
+    return false;
+  }
+
+  /// Sends those whose delays no longer hold back to the front of the line. The newest goes first, so that each can
+  /// give its place in the bucket back. Outside memory that would take a round trip, and the place stays taken.
+  static bool recall(Line& line, Time now, Recall cause) {
+    for (Place* next = line.delayed.back(); next != nullptr;) {
+      Place& place = *std::exchange(next, next->ahead);
+      Operation& operation = *place.operation;
+      const bool isInMemory = operation.isInMemory();
+      const bool stays = cause == Recall::Missed    ? !(isInMemory && place.hasOwnDelay()) && !place.hasMissedTurn(now)
+                         : cause == Recall::Blocked ? !isInMemory || place.release <= now
+                                                    : !place.hasOwnDelay() || place.release <= now;
+      if (stays) continue;
+      if (isInMemory) {
+        // A booking does not outlast the settings that it was made under, but all of it is still in the bucket.
+        Operation back{operation.store, operation.key, operation.policy,
+                       cause == Recall::Restarted ? Verb::Refund : Verb::Cancel, place.n};
+        back.booking = operation.booking;
+        succeeds([&] { back.store->apply({&back, 1}); });
+      }
+      requeue(place, now);
+      if (!waiterAt(place).isServed()) waiterAt(place).signal_.raise();
+    }
+    return true;
+  }
+};
+
+}  // namespace ratekit::detail
