@@ -5,7 +5,8 @@ option(RATEKIT_BUILD_TESTS "Build ratekit's tests" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_BUILD_BENCH "Build ratekit's benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_BUILD_EXAMPLES "Build ratekit's examples" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_INSTALL "Install ratekit with the project" ${PROJECT_IS_TOP_LEVEL})
-set(RATEKIT_COMPONENTS redis redis_tls httplib asio beast config CACHE STRING "The components whose dependencies are looked for")
+set(RATEKIT_COMPONENTS redis redis_tls httplib asio standalone_asio beast config
+    CACHE STRING "The components whose dependencies are looked for")
 
 find_package(Threads QUIET)
 
