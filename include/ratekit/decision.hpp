@@ -3,8 +3,10 @@
 #include <chrono>
 #include <cstdint>
 #include <iosfwd>
+#include <string>
 #include <string_view>
 
+#include <ratekit/detail/vocabulary/formattable.hpp>
 #include <ratekit/detail/vocabulary/units.hpp>
 
 namespace ratekit {
@@ -54,6 +56,23 @@ struct Decision {
     const detail::Time at = detail::after(detail::toNanos(now.time_since_epoch()), retryAfter.count());
     return std::chrono::time_point<Clock, std::chrono::nanoseconds>{std::chrono::nanoseconds{at}};
   }
+
+  /// "refused (Limited), remaining 0 of 5, retryAfter 200 ns, resetAfter 1000 ns"
+  [[nodiscard]] std::string toString() const {
+    std::string text;
+    const auto add = [&text](const char* label, std::int64_t n) { text.append(label).append(std::to_string(n)); };
+    const auto addSpan = [&text](const char* label, std::chrono::nanoseconds span) {
+      text.append(label).append(span == never ? "never" : std::to_string(span.count()).append(" ns"));
+    };
+    text.append(allowed ? "allowed (" : "refused (").append(ratekit::toString(reason));
+    add("), remaining ", remaining);
+    add(" of ", limit);
+    if (!allowed) addSpan(", retryAfter ", retryAfter);
+    addSpan(", resetAfter ", resetAfter);
+    if (delay.count() != 0) addSpan(", delay ", delay);
+    if (index != 0) add(", index ", index);
+    return text;
+  }
 };
 
 template <class Traits>
@@ -63,17 +82,7 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& o
 
 template <class Traits>
 std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Decision& decision) {
-  const auto print = [&out](const char* name, std::chrono::nanoseconds span) {
-    out << ", " << name << ' ';
-    span == never ? out << "never" : out << span.count() << " ns";
-  };
-  out << (decision.allowed ? "allowed (" : "refused (") << decision.reason << "), remaining " << decision.remaining
-      << " of " << decision.limit;
-  if (!decision.allowed) print("retryAfter", decision.retryAfter);
-  print("resetAfter", decision.resetAfter);
-  if (decision.delay.count() != 0) print("delay", decision.delay);
-  if (decision.index != 0) out << ", index " << decision.index;
-  return out;
+  return out << decision.toString();
 }
 
 }  // namespace ratekit

@@ -9,6 +9,7 @@
 #include <ratekit/clock/clock.hpp>
 #include <ratekit/detail/algorithm/any_algorithm.hpp>
 #include <ratekit/detail/algorithm/policy_text.hpp>
+#include <ratekit/detail/vocabulary/formattable.hpp>
 #include <ratekit/parsed.hpp>
 #include <ratekit/rate.hpp>
 

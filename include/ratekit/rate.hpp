@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include <ratekit/detail/vocabulary/fail.hpp>
+#include <ratekit/detail/vocabulary/formattable.hpp>
 #include <ratekit/detail/vocabulary/rate_text.hpp>
 #include <ratekit/detail/vocabulary/simplest_fraction.hpp>
 #include <ratekit/detail/vocabulary/wide.hpp>
