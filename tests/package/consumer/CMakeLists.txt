@@ -22,4 +22,15 @@ if(components)
   target_link_libraries(components PRIVATE ratekit::redis ratekit::redis_tls ratekit::httplib ratekit::asio ratekit::beast
                         ratekit::config)
   add_test(NAME components COMMAND components)
+
+  add_executable(standalone_asio standalone_asio.cpp)
+  target_link_libraries(standalone_asio PRIVATE ratekit::standalone_asio)
+  add_test(NAME standalone_asio COMMAND standalone_asio)
+endif()
+
+if(with_fmt)
+  find_package(fmt REQUIRED)
+  add_executable(format format.cpp)
+  target_link_libraries(format PRIVATE ratekit::ratekit fmt::fmt)
+  add_test(NAME format COMMAND format)
 endif()
