@@ -72,7 +72,7 @@ class VersionLock {
   void unlock() noexcept { release(version_.load(std::memory_order_relaxed) - 1); }
 
  private:
-  static constexpr int stepBackPauses = 4;
+  static constexpr int stepBackPauses = 3;
 
   std::atomic<std::uint64_t> version_{0};
 };
