@@ -34,7 +34,7 @@ void check(const T& value, const std::string& text) {
   expect(stream.str(), text);
   expect(fmt::format("{0}|{0:120}|{0:*^121}|{0:>{1}}|{0:.3}", value, 130),
          fmt::format("{0}|{0:120}|{0:*^121}|{0:>{1}}|{0:.3}", text, 130));
-#ifdef __cpp_lib_format
+#if defined(__cpp_lib_format) || defined(RATEKIT_DETAIL_HAS_FORMAT)
   expect(std::format("{0}|{0:120}|{0:*^121}|{0:>{1}}|{0:.3}", value, 130),
          std::format("{0}|{0:120}|{0:*^121}|{0:>{1}}|{0:.3}", text, 130));
 #endif

@@ -8,7 +8,9 @@
 #include <string_view>
 #include <version>
 
-#ifdef __cpp_lib_format
+// libc++ has std::format from version 17, but says so only from 19.
+#if defined(__cpp_lib_format) || (defined(_LIBCPP_VERSION) && _LIBCPP_VERSION >= 170000)
+#define RATEKIT_DETAIL_HAS_FORMAT
 #include <format>  // <chrono> needs it too, so it adds little
 #endif
 
@@ -31,7 +33,7 @@ std::string format_as(const T& value) {  // NOLINT(readability-identifier-naming
 
 }  // namespace ratekit
 
-#ifdef __cpp_lib_format
+#ifdef RATEKIT_DETAIL_HAS_FORMAT
 template <ratekit::detail::Formattable T, std::same_as<char> Char>
 struct std::formatter<T, Char> : std::formatter<std::string_view, Char> {
   template <class Context>
