@@ -28,7 +28,7 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
-      - run: brew install openssl@3 catch2 cli11 nlohmann-json hiredis redis cpp-httplib boost
+      - run: brew install openssl@3 catch2 cli11 nlohmann-json hiredis redis cpp-httplib boost asio tomlplusplus
       - run: cmake -S . -B build -DCMAKE_UNITY_BUILD=ON -DRATEKIT_BUILD_BENCH=OFF
       - run: cmake --build build --parallel 3
       - run: ctest --test-dir build --output-on-failure --no-tests=error

@@ -10,9 +10,8 @@
 //
 // Redis runs the whole text on every call, and allocates each function and each variable that one captures. So an
 // algorithm's `Twin` is not functions but statements, which script.hpp puts in place of `$name`:
-//   $load       reads `key` into `changed`, `blockedText` and locals of its own, or returns
-//   `redis.error_reply(foreign)` $advance    brings that state from `changed` to `now`, and declares `used`, the usage
-//   rounded up. It declares its
+//   $load       reads `key` into `changed`, `blockedText` and locals of its own, or returns the error `foreign`
+//   $advance    brings that state from `changed` to `now`, and declares `used`, the usage rounded up. It declares its
 //               locals anew and assigns to none, so that the frame can also use it to look ahead
 //   $report     declares a, b, c and d, and `isUsual` if the last two go without saying; see `readReport`
 //   $take       adds `amount`
