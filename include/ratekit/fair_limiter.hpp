@@ -24,7 +24,9 @@ class FairLimiter {
 
  public:
   explicit FairLimiter(const Policy& policy) : FairLimiter{policy, Clock()} {}
-  FairLimiter(const Policy& policy, Clock clock) : state_{std::make_shared<State>(policy, std::move(clock))} {}
+  FairLimiter(const Policy& policy, Clock clock) : state_{std::make_shared<State>(policy, std::move(clock))} {
+    detail::settingsFor(policy, this->clock());
+  }
 
   FairLimiter(FairLimiter&&) noexcept = default;
   FairLimiter& operator=(FairLimiter&&) noexcept = default;
@@ -65,7 +67,10 @@ class FairLimiter {
   [[nodiscard]] Policy policy() const { return state_->queue.policy(); }
 
   /// Changes the policy, even to another algorithm, while in use. What is used stays used.
-  void reconfigure(const Policy& policy) { state_->queue.reconfigure(policy); }
+  void reconfigure(const Policy& policy) {
+    detail::settingsFor(policy, clock());
+    state_->queue.reconfigure(policy);
+  }
 
   [[nodiscard]] detail::ClockOf<Clock>& clock() noexcept { return state_->clock.get(); }
   [[nodiscard]] const detail::ClockOf<Clock>& clock() const noexcept { return state_->clock.get(); }

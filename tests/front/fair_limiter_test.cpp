@@ -131,3 +131,10 @@ TEST_CASE("fair waits, timeouts and changes race in real time within the policy"
   }
   CHECK(served <= 50 + (std::chrono::steady_clock::now() - start) / 5us);
 }
+
+TEST_CASE("a fair limiter refuses a calendar on a clock that does not count from 1970") {
+  const Policy monthly = Policy::parse("calendar 5/month");
+  CHECK_COMPLAINS("counts from 1970", FairLimiter<std::string>{monthly});
+  FairLimiter<std::string> limiter{Policy::parse("5/s")};
+  CHECK_COMPLAINS("counts from 1970", limiter.reconfigure(monthly));
+}

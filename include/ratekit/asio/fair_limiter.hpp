@@ -16,8 +16,7 @@ namespace ratekit {
 template <class Key, class Clock, detail::asio::completion_token_for<void(detail::ErrorCode)> Token>
 auto asyncWait(const detail::asio::any_io_executor& executor, FairLimiter<Key, Clock>& limiter,
                detail::KeyView<Key> key, detail::CountArg n, Token&& token) {
-  static_assert(detail::OwnClock<detail::ClockOf<Clock>> || detail::ChronoClock<detail::ClockOf<Clock>>,
-                "asyncWait needs a std::chrono clock, ManualClock or AnyClock");
+  static_assert(detail::TimerClock<Clock>, "asyncWait needs a std::chrono clock, ManualClock or AnyClock");
   const auto start = [&limiter, n](const detail::asio::any_io_executor& on, auto handler,
                                    const detail::OwnedKey<Key>& ownKey) {
     const auto request = detail::FairAccess::enqueueOnEventLoop(limiter, ownKey, n.value);

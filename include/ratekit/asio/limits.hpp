@@ -12,9 +12,6 @@ namespace ratekit {
 
 namespace detail {
 
-template <class Clock>
-concept TimerClock = OwnClock<ClockOf<Clock>> || ChronoClock<ClockOf<Clock>>;
-
 /// A `KeyedLimiter`, what its `with` returns, or a `redis::Limiter`.
 template <class L>
 concept KeyedNeedSource = requires(L& limiter, typename std::remove_cvref_t<L>::KeyParameter key) {

@@ -34,6 +34,10 @@ concept SleepingClock = false;
 template <class C>
 concept OwnClock = std::derived_from<C, ManualClock> || std::same_as<std::remove_const_t<C>, AnyClock>;
 
+/// One that an event loop can wait on.
+template <class Clock>
+concept TimerClock = OwnClock<ClockOf<Clock>> || ChronoClock<ClockOf<Clock>>;
+
 /// What the library may do with its own clocks, and users may not.
 struct ClockAccess {
   /// The simulated time behind a clock, or null.

@@ -10,9 +10,6 @@
 
 namespace ratekit::detail {
 
-template <KeyLike Key>
-using OwnedKey = std::conditional_t<StringKey<Key>, std::string, Key>;
-
 /// The flows of a fair limiter, by key. An idle key without a weight is forgotten. Not thread-safe.
 template <KeyLike Key>
 class FlowTable {
@@ -31,12 +28,7 @@ class FlowTable {
   [[nodiscard]] std::size_t size() const noexcept { return flows_.size(); }
 
  private:
-  struct Hash {
-    std::size_t operator()(const OwnedKey<Key>& key) const { return static_cast<std::size_t>(hasher.hash<Key>(key)); }
-    Hasher hasher;
-  };
-
-  std::unordered_map<OwnedKey<Key>, Flow, Hash> flows_;
+  std::unordered_map<OwnedKey<Key>, Flow, KeyHash<Key>> flows_;
   std::size_t sweepAt_ = 0;
 };
 

@@ -15,7 +15,9 @@ using Nanos = std::int64_t;  // a span of nanoseconds
 
 inline constexpr Count maxCount = 1'000'000'000'000'000;
 inline constexpr Count unlimited = INT64_MAX;  // the limit of Policy::unlimited()
-inline constexpr Nanos maxPeriod = Nanos{366} * 24 * 3600 * 1'000'000'000;
+inline constexpr Nanos oneMillisecond = 1'000'000;
+inline constexpr Nanos oneSecond = 1000 * oneMillisecond;
+inline constexpr Nanos maxPeriod = oneSecond * 3600 * 24 * 366;
 inline constexpr Nanos forever = INT64_MAX;  // as a span or as a time
 inline constexpr Time longAgo = INT64_MIN;
 

@@ -97,9 +97,6 @@ class FairQueue {
   }
 
  private:
-  /// As in `Waiter`: on a real clock, a paused process sends no burst.
-  static constexpr Nanos mostLateness = 10'000'000;
-
   [[nodiscard]] FairRequest* head() const noexcept {
     const Flow* flow = schedule_.first();
     return flow != nullptr ? flow->requests.front() : nullptr;

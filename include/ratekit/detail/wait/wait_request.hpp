@@ -7,6 +7,9 @@
 
 namespace ratekit::detail {
 
+/// On a real clock, a waiter counts from at most this long before it leaves, so that a paused process sends no burst.
+inline constexpr Nanos mostLateness = 10'000'000;
+
 struct WaitRequest {
   Nanos timeout = forever;
   bool canSayNo = false;   // it returns a bool, so it need not sit out an outage

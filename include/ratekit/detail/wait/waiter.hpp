@@ -102,9 +102,6 @@ class Waiter {
   /// What the operations are out for. With limits outside memory, that spans two steps.
   enum class Asking : std::uint8_t { Nothing, ForRoom, WhetherBlocked, ToGiveBack };
 
-  /// On a real clock, a waiter counts from at most this long before it leaves, so that a paused process sends no burst.
-  static constexpr Nanos mostLateness = 10'000'000;
-
   // From here on, the locks of all its lines are held.
 
   [[nodiscard]] bool isServed() const noexcept { return isInMemory_ && places_.size() == 1; }

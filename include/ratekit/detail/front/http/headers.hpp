@@ -15,9 +15,7 @@
 
 namespace ratekit::http::detail {
 
-inline constexpr Nanos second = 1'000'000'000;
-
-constexpr std::int64_t secondsUp(Nanos span) noexcept { return span / second + (span % second > 0 ? 1 : 0); }
+constexpr std::int64_t secondsUp(Nanos span) noexcept { return span / oneSecond + (span % oneSecond > 0 ? 1 : 0); }
 
 /// A rule's name as a string of both JSON and RFC 9651, which agree on printable ASCII.
 inline std::string quotedName(std::string_view name) {
@@ -106,9 +104,9 @@ inline void addNamedHeaders(std::vector<Header>& headers, Dialect dialect, const
   } else {
     addFields(headers, "RateLimit", name, {{";a=", decision.remaining}, {";w=", seconds}});
   }
-  const bool wholeSeconds = window > 0 && window % second == 0;
+  const bool wholeSeconds = window > 0 && window % oneSecond == 0;
   addFields(headers, "RateLimit-Policy", name,
-            {{";q=", decision.limit}, {";w=", wholeSeconds ? window / second : omitted}});
+            {{";q=", decision.limit}, {";w=", wholeSeconds ? window / oneSecond : omitted}});
 }
 
 /// `untilMore` is the time until `decision.remaining` next grows, or `forever`.

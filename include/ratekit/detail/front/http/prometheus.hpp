@@ -16,7 +16,7 @@ namespace ratekit::http::detail {
 /// Exact, and the same in every locale.
 inline std::string inSeconds(std::chrono::nanoseconds time) {
   std::string text =
-      std::to_string(time.count() / second) + '.' + std::to_string(second + time.count() % second).substr(1);
+      std::to_string(time.count() / oneSecond) + '.' + std::to_string(oneSecond + time.count() % oneSecond).substr(1);
   text.resize(text.find_last_not_of('0') + 1);
   if (text.ends_with('.')) text.pop_back();
   return text;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <random>
@@ -80,6 +81,13 @@ class Hasher {
 
   std::uint64_t first_;
   std::uint64_t second_;
+};
+
+/// A `Hasher` for a standard container.
+template <KeyLike K>
+struct KeyHash : Hasher {
+  using is_transparent = void;
+  std::size_t operator()(KeyView<K> key) const { return static_cast<std::size_t>(hash<K>(key)); }
 };
 
 }  // namespace ratekit::detail

@@ -28,6 +28,11 @@ using KeyView =
 template <KeyLike K>
 using KeyValue = std::remove_cvref_t<KeyView<K>>;
 
+/// A key in a standard container.
+template <KeyLike K>
+using OwnedKey = std::conditional_t<StringKey<K>, std::string, K>;
+
+/// A key in a `FlatMap`.
 template <KeyLike K>
 using StoredKey = std::conditional_t<StringKey<K>, SmallString, K>;
 

@@ -31,12 +31,9 @@ class LeaseClient {
   };
 
   LeaseClient(Transport& transport, ConcurrencyOptions chosen) : options{std::move(chosen)}, sender_{transport} {
-    if (options.timeout.value <= 0) fail("timeout is ", options.timeout.value, " ns; expected more than 0");
+    checkNameAndTimeout(options.name, options.timeout);
     if (options.lease.value < 10'000'000 || options.lease.value > maxPeriod) {
       fail("lease is ", options.lease.value, " ns; expected 10 ms to 366 days");
-    }
-    if (options.name.size() > maxKeyBytes) {
-      fail("name is ", static_cast<Count>(options.name.size()), " bytes long; expected at most 1024");
     }
   }
 

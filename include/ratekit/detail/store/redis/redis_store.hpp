@@ -30,10 +30,7 @@ class RedisStore final : public Store {
         clock{supplied.value_or(AnyClock{})},
         isClockSupplied{supplied.has_value()},
         sender_{transport} {
-    if (options.timeout.value <= 0) fail("timeout is ", options.timeout.value, " ns; expected more than 0");
-    if (options.name.size() > maxKeyBytes) {
-      fail("name is ", static_cast<Count>(options.name.size()), " bytes long; expected at most 1024");
-    }
+    checkNameAndTimeout(options.name, options.timeout);
   }
 
   void apply(std::span<Operation> operations) override {

@@ -4,13 +4,23 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 
+#include <ratekit/detail/store/operation.hpp>
 #include <ratekit/detail/store/redis/client/breaker.hpp>
 #include <ratekit/detail/store/redis/script_command.hpp>
+#include <ratekit/detail/vocabulary/fail.hpp>
 #include <ratekit/redis/transport.hpp>
 
 namespace ratekit::redis::detail {
+
+inline void checkNameAndTimeout(const std::string& name, ratekit::detail::DurationArg timeout) {
+  using namespace ratekit::detail;
+  if (timeout.value <= 0) fail("timeout is ", timeout.value, " ns; expected more than 0");
+  if (name.size() > maxKeyBytes)
+    fail("name is ", static_cast<Count>(name.size()), " bytes long; expected at most 1024");
+}
 
 /// Sends a limiter's scripts through any transport. One that is gone, throws or keeps failing gives a `Failure`.
 /// Thread-safe.

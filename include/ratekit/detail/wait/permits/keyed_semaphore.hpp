@@ -112,12 +112,7 @@ class KeyedSemaphore final : public PermitSource, public std::enable_shared_from
     std::list<Wait*> queue;
   };
 
-  struct Hash : Hasher {
-    using is_transparent = void;
-    std::size_t operator()(View key) const { return static_cast<std::size_t>(hash<Key>(key)); }
-  };
-
-  using Stored = std::conditional_t<StringKey<Key>, std::string, Key>;
+  using Stored = OwnedKey<Key>;
   using Entry = std::pair<const Stored, Usage>;
   using Waits = std::map<std::uint64_t, Wait*>;  // by arrival
 
@@ -199,7 +194,7 @@ class KeyedSemaphore final : public PermitSource, public std::enable_shared_from
   Count maxQueue_;
   ClockHolder<AnyClock> clock_;
   Count inFlight_ = 0;
-  std::unordered_map<Stored, Usage, Hash, std::equal_to<>> keys_;
+  std::unordered_map<Stored, Usage, KeyHash<Key>, std::equal_to<>> keys_;
   Waits ready_;
   Waits heldBack_;
   std::uint64_t tickets_ = 0;

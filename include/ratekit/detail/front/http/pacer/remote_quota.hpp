@@ -18,7 +18,7 @@ struct Usage {
 };
 
 /// Running totals of a pacer's calls. An abandoned call is taken out again.
-struct Ledger {
+struct CallTotals {
   Usage started;
   Usage answered;
   Count lastNumber = 0;
@@ -48,41 +48,41 @@ class RemoteQuota {
   /// Whether all that was said of it has run out by `time`.
   [[nodiscard]] bool isOutdatedAt(Time time) const noexcept { return time >= resetAt_; }
 
-  /// Counts what has come back by `now`. To be called before the ledger changes.
-  void refill(const Ledger& ledger, Time now) noexcept {
+  /// Counts what has come back by `now`. To be called before the totals change.
+  void refill(const CallTotals& totals, Time now) noexcept {
     if (forecast_) ceiling_ = most(ceiling_, forecast_->ceilingAt(now));
     if (forecast_ && now >= forecast_->end) {
       forecast_.reset();
       heldBack_ = 0;
     }
     if (isWholeAtReset_ && now >= resetAt_) {
-      ceiling_ = most(ceiling_, of(ledger.answered) + *limit_);
+      ceiling_ = most(ceiling_, of(totals.answered) + *limit_);
       heldBack_ = 0;
       isWholeAtReset_ = false;
     }
   }
 
   /// When to look again for a call of that cost: `now` or earlier if it may go.
-  [[nodiscard]] Time dueAt(Usage cost, const Ledger& ledger, Time now) const noexcept {
+  [[nodiscard]] Time dueAt(Usage cost, const CallTotals& totals, Time now) const noexcept {
     // A call above the whole limit goes when the limit is whole, and the server decides.
     const Count room = least(of(cost) + reserve_, most(limit_.value_or(maxCount), 1));
-    const Count needed = of(ledger.started) + heldBack_ + room;
+    const Count needed = of(totals.started) + heldBack_ + room;
     if (of(cost) == 0 || needed <= ceiling_) return now;
     // Past the reset, one call goes to find out more.
     const bool mayProbe =
-        !ledger.hasCallsInFlight() || (refill_ == Refill::Some && ledger.lastNumber == startedAtLastAnswer_);
-    Time due = mayProbe ? resetAt_ : after(ledger.lastStart, maxWait_);
+        !totals.hasCallsInFlight() || (refill_ == Refill::Some && totals.lastNumber == startedAtLastAnswer_);
+    Time due = mayProbe ? resetAt_ : after(totals.lastStart, maxWait_);
     if (isWholeAtReset_) due = least(due, resetAt_);
     return forecast_ ? least(due, forecast_->timeOf(needed)) : due;
   }
 
-  /// Takes in the answer to `call`, which the ledger already counts as answered.
-  void learn(const StatedLimit& stated, const CallRecord& call, const Ledger& ledger, Time now) noexcept {
+  /// Takes in the answer to `call`, which the totals already count as answered.
+  void learn(const StatedLimit& stated, const CallRecord& call, const CallTotals& totals, Time now) noexcept {
     const Count remaining = *stated.remaining;
     const bool overlaps = call.number <= startedAtLastAnswer_;
     const Time resetAt = after(now, least(stated.reset ? *stated.reset : adaptPause(stated, call), maxWait_));
     const bool isLate = call.number < newestCall_;
-    const bool isContradicted = newestCall_ == 0 || remaining < ceiling_ - of(ledger.started);
+    const bool isContradicted = newestCall_ == 0 || remaining < ceiling_ - of(totals.started);
     // Little remained in an earlier window, which says nothing of this one. Resets are rounded to a second.
     const bool isOfEarlierWindow = overlaps && stated.reset && (resetAt == now || after(resetAt, oneSecond) < resetAt_);
     if (isOfEarlierWindow && (isLate || isContradicted)) return;
@@ -91,17 +91,17 @@ class RemoteQuota {
     if (isContradicted || stated.limit != limit_) {
       ceiling_ = counted + remaining;
       forecast_.reset();
-      newestCall_ = ledger.lastNumber;  // answers to the calls now in flight may be older than this news
+      newestCall_ = totals.lastNumber;  // answers to the calls now in flight may be older than this news
     } else if (!isLate) {
       ceiling_ = most(ceiling_, counted + remaining);
       newestCall_ = call.number;
       // In a sliding window each call puts the reset off, but the earlier calls still expire when they did.
       if (isWholeAtReset_ && !forecast_) {
-        forecast_ = {now, resetAt_, ceiling_, of(ledger.answered - call.cost) + *limit_, false};
+        forecast_ = {now, resetAt_, ceiling_, of(totals.answered - call.cost) + *limit_, false};
       }
     }
-    heldBack_ = most(ceiling_ - of(ledger.answered) - remaining, 0);
-    startedAtLastAnswer_ = ledger.lastNumber;
+    heldBack_ = most(ceiling_ - of(totals.answered) - remaining, 0);
+    startedAtLastAnswer_ = totals.lastNumber;
     resetAt_ = overlaps ? most(resetAt_, resetAt) : resetAt;
     limit_ = stated.limit;
 

@@ -15,9 +15,6 @@
 
 namespace ratekit::http::detail {
 
-inline constexpr Nanos oneMillisecond = 1'000'000;
-inline constexpr Nanos oneSecond = 1000 * oneMillisecond;
-
 inline std::optional<Count> readDigits(std::string_view text) noexcept {
   const std::string_view digits = takeWhile(text, isDigit);
   if (digits.empty() || !text.empty()) return std::nullopt;

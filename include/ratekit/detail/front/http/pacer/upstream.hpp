@@ -18,24 +18,24 @@ class Upstream {
   /// When to look again for a call of that cost: `now` if it may go.
   Time dueAt(Usage cost, Time now) noexcept {
     refill(now);
-    if (ledger_.hasCallsInFlight() && !hasAnswer_) return forever;
+    if (totals_.hasCallsInFlight() && !hasAnswer_) return forever;
     Time due = most(now, pausedUntil_);
     // After a refusal one call goes first, so that a server which still refuses does not get a burst.
-    if (probe_ != 0) due = most(due, after(ledger_.lastStart, maxWait_));
-    for (const RemoteQuota& quota : quotas_) due = most(due, quota.dueAt(cost, ledger_, now));
+    if (probe_ != 0) due = most(due, after(totals_.lastStart, maxWait_));
+    for (const RemoteQuota& quota : quotas_) due = most(due, quota.dueAt(cost, totals_, now));
     return due;
   }
 
   void start(CallRecord& call, Time now) noexcept {
-    call.number = ++ledger_.lastNumber;
-    call.startedAt = ledger_.lastStart = now;
-    call.answeredBefore = ledger_.answered;
-    ledger_.started = ledger_.started + call.cost;
+    call.number = ++totals_.lastNumber;
+    call.startedAt = totals_.lastStart = now;
+    call.answeredBefore = totals_.answered;
+    totals_.started = totals_.started + call.cost;
     if (refusals_ > 0) probe_ = call.number;
   }
 
   void abandon(const CallRecord& call) noexcept {
-    ledger_.started = ledger_.started - call.cost;
+    totals_.started = totals_.started - call.cost;
     if (call.number == probe_) probe_ = 0;
   }
 
@@ -47,7 +47,7 @@ class Upstream {
     updateQuotaList(limits, call, status);
 
     refill(now);
-    ledger_.answered = ledger_.answered + call.cost;
+    totals_.answered = totals_.answered + call.cost;
     hasAnswer_ = true;
     if (call.number == probe_) probe_ = 0;
 
@@ -66,7 +66,7 @@ class Upstream {
     for (const StatedLimit& stated : limits) {
       RemoteQuota* quota = find(stated);
       if (quota == nullptr) continue;
-      quota->learn(stated, call, ledger_, now);
+      quota->learn(stated, call, totals_, now);
       if (isRefusal && isSpent(stated)) roomAt = most(roomAt, quota->noteRefusal(call, retryAt, isNews, now));
     }
     if (isRefusal) {
@@ -79,7 +79,7 @@ class Upstream {
 
  private:
   void refill(Time now) noexcept {
-    for (RemoteQuota& quota : quotas_) quota.refill(ledger_, now);
+    for (RemoteQuota& quota : quotas_) quota.refill(totals_, now);
   }
 
   RemoteQuota* find(const StatedLimit& stated) noexcept {
@@ -117,7 +117,7 @@ class Upstream {
   void backOff(std::optional<Time> retryAt, Time roomAt, bool isNews, Time now) noexcept {
     if (isNews) {
       refusals_ = least(refusals_ + 1, 7);
-      startedAtRefusal_ = ledger_.lastNumber;
+      startedAtRefusal_ = totals_.lastNumber;
     }
     const Nanos doubling = oneSecond / 4 << most(refusals_, 1);  // half a second to 32
     const bool isTold = retryAt || roomAt >= after(now, doubling);
@@ -128,7 +128,7 @@ class Upstream {
 
   Nanos maxWait_;
   std::minstd_rand random_;
-  Ledger ledger_;
+  CallTotals totals_;
   std::vector<RemoteQuota> quotas_;
   bool hasAnswer_ = false;
   std::optional<Time> bestDate_;
