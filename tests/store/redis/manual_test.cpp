@@ -51,6 +51,7 @@ struct Offline : redis::Transport {
 
 TEST_CASE("the manual's transport carries a limiter's calls") {
   RedisServer server;
+  REQUIRE(server.says({"PING"}, "PONG"));  // it opens its unix socket after its port
   OwnTransport transport{server.socketPath()};
   const redis::Limiter limiter{transport, Policy::parse("1/366d"), patient()};
   CHECK(limiter.decide("alice").reason == Reason::Ok);
