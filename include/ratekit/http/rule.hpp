@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <ratekit/clock/any_clock.hpp>
 #include <ratekit/detail/front/http/limiter_arg.hpp>
 #include <ratekit/http/keys.hpp>
 #include <ratekit/http/verdict.hpp>
