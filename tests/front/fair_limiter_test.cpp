@@ -1,6 +1,5 @@
 #include <array>
 #include <atomic>
-#include <stop_token>
 #include <thread>
 #include <vector>
 
@@ -9,6 +8,7 @@
 #include "support/catch.hpp"
 #include "support/waiting.hpp"
 
+#if RATEKIT_HAS_STOP_TOKEN  // and so std::jthread
 TEST_CASE("busy threads share by the weights of their keys, within the policy") {
   const auto [heavyThreads, heavyChunk, lightThreads, lightChunk] =
       GENERATE(table<int, int, int, int>({{1, 10, 1, 10}, {1, 10, 6, 100}, {4, 250, 1, 10}}));
@@ -131,6 +131,7 @@ TEST_CASE("fair waits, timeouts and changes race in real time within the policy"
   }
   CHECK(served <= 50 + (std::chrono::steady_clock::now() - start) / 5us);
 }
+#endif
 
 TEST_CASE("a fair limiter refuses a calendar on a clock that does not count from 1970") {
   const Policy monthly = Policy::parse("calendar 5/month");

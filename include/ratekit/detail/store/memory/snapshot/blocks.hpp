@@ -96,7 +96,7 @@ class BlockWriter {
   }
 
   void write(std::string_view bytes) {
-    attempt([&] { out_.write(bytes.data(), static_cast<std::streamsize>(bytes.size())); });
+    attempt([&] { out_.write(bytes.data(), static_cast<std::ptrdiff_t>(bytes.size())); });
     offset_ += bytes.size();
   }
 
@@ -150,7 +150,7 @@ class BlockReader {
   std::string_view read(std::size_t count) {
     buffer_.resize(count);
     errno = 0;
-    succeeds([&] { in_.read(buffer_.data(), static_cast<std::streamsize>(count)); });
+    succeeds([&] { in_.read(buffer_.data(), static_cast<std::ptrdiff_t>(count)); });
     const auto got = static_cast<std::size_t>(in_.gcount());
     offset_ += got;
     if (in_.bad() || (got < count && !in_.eof())) failStream("read", offset_, errno);
