@@ -208,3 +208,18 @@ TEST_CASE("consumeEach answers as consume on each key in order would") {
   std::array<bool, 99> tooFew{};
   CHECK_COMPLAINS("100 keys, but room for only 99 answers", batched.consumeEach(keys, tooFew));
 }
+
+TEST_CASE("threads that call consumeEach while the table grows get exactly each key's limit", "[threads]") {
+  constexpr std::uint64_t keyCount = 4'000;
+  const KeyedLimiter<std::uint64_t, ManualClock> limiter{Policy::tokenBucket(3, perHour(1)), ManualClock{}};
+  std::atomic<std::size_t> taken = 0;
+  onThreads(4, [&](int /*thread*/) {
+    std::array<std::uint64_t, 40> keys{};
+    std::array<bool, 40> admitted{};
+    for (std::uint64_t next = 0; next < keyCount;) {
+      for (std::uint64_t& key : keys) key = next++;
+      taken += limiter.consumeEach(keys, admitted);
+    }
+  });
+  CHECK(taken == 3 * keyCount);
+}

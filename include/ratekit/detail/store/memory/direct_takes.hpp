@@ -45,9 +45,9 @@ class DirectTakes {
       const auto some = keys.subspan(first, least(keys.size() - first, lookAhead));
       for (std::size_t i = 0; i < some.size(); ++i) {
         hashes[i] = isValidKey<K>(some[i]) ? tables.hashed(some[i]).hash : 0;
-        table.shardOf(hashes[i]).prefetchSelf();
+        table.shardOf(hashes[i]).prefetchTags(hashes[i]);
       }
-      for (std::size_t i = 0; i < some.size(); ++i) table.shardOf(hashes[i]).prefetch(hashes[i]);
+      for (std::size_t i = 0; i < some.size(); ++i) table.shardOf(hashes[i]).prefetchSlot(hashes[i]);
       for (std::size_t i = 0; i < some.size(); ++i) {
         const auto theLongWay = [&] { return otherwise(some[i]); };
         admitted[first + i] =

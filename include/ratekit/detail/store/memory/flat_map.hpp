@@ -45,17 +45,25 @@ class FlatMap {
   /// Needs no lock, and may be stale.
   [[nodiscard]] bool hasSlots() const noexcept { return capacity_.load(std::memory_order_relaxed) > 0; }
 
-  /// Starts to fetch what `find` will read. This alone needs no lock: a stale address only wastes the fetch.
+  /// Starts to fetch what `find` will most likely read. It needs no lock: a stale address only wastes the fetch.
   void prefetch(std::uint64_t hash) const noexcept {
     const Block seen = block();
-    const auto start = reinterpret_cast<std::uintptr_t>(seen.slots);
-    const std::size_t home = seen.home(hash);
-    // NOLINTBEGIN(performance-no-int-to-ptr)
-    prefetchForRead(reinterpret_cast<const void*>(start + seen.capacity * sizeof(Slot) + home));
-    for (std::size_t ahead = 0; ahead < 4 * sizeof(Slot); ahead += 64) {
-      prefetchForWrite(reinterpret_cast<const void*>(start + home * sizeof(Slot) + ahead));
+    seen.prefetchTag(seen.home(hash));
+    seen.prefetchSlots(seen.home(hash), 4);
+  }
+
+  /// The same in two steps, for a caller with other work to do in between. The first needs no lock.
+  void prefetchTags(std::uint64_t hash) const noexcept { block().prefetchTag(block().home(hash)); }
+
+  /// The tags tell which slot is wanted, where `prefetch` must guess.
+  void prefetchSlot(std::uint64_t hash) const noexcept {
+    if (size_ == 0) return;
+    const Block table = block();
+    if (const Slot* likeliest = table.firstNearHome(hash)) {
+      table.prefetchSlots(static_cast<std::size_t>(likeliest - table.slots), 1);
+    } else {
+      table.prefetchSlots(table.home(hash) + 8, 8);
     }
-    // NOLINTEND(performance-no-int-to-ptr)
   }
 
   [[nodiscard]] RATEKIT_DETAIL_INLINE Slot* find(Hashed<K> wanted) const {
@@ -179,6 +187,21 @@ class FlatMap {
     [[nodiscard]] std::size_t next(std::size_t i) const noexcept { return i + 1 == capacity ? 0 : i + 1; }
     [[nodiscard]] std::size_t home(std::uint64_t hash) const noexcept {
       return static_cast<std::size_t>((hash & 0xFFFF'FFFFU) * capacity >> 32U);
+    }
+
+    // Through integers, since the address may lie outside any block.
+    // NOLINTBEGIN(performance-no-int-to-ptr)
+    void prefetchTag(std::size_t i) const noexcept {
+      prefetchForRead(reinterpret_cast<const void*>(addressOf(capacity) + i));
+    }
+    void prefetchSlots(std::size_t first, std::size_t count) const noexcept {
+      for (std::size_t ahead = 0; ahead < count * sizeof(Slot); ahead += 64) {
+        prefetchForWrite(reinterpret_cast<const void*>(addressOf(first) + ahead));
+      }
+    }
+    // NOLINTEND(performance-no-int-to-ptr)
+    [[nodiscard]] std::uintptr_t addressOf(std::size_t i) const noexcept {
+      return reinterpret_cast<std::uintptr_t>(slots) + i * sizeof(Slot);
     }
 
     /// Compares the eight tags from a hash's home on at once, and returns the first slot that has its tag, or null.

@@ -46,12 +46,22 @@ class alignas(cacheLine) Shard {
   void lock() noexcept { lock_.lock(); }
   bool tryLock() noexcept { return lock_.tryLock(); }
   void unlock() noexcept { lock_.unlock(); }
-  /// Fetches the part of the shard that `prefetch` reads, and its lock.
-  void prefetchSelf() const noexcept { prefetchForWrite(this); }
+
+  // These three are called without the lock.
   void prefetch(std::uint64_t hash) const noexcept {
     states_.prefetch(hash);
     if (overrides_.hasSlots()) overrides_.prefetch(hash);
   }
+  void prefetchTags(std::uint64_t hash) const noexcept {
+    states_.prefetchTags(hash);
+    if (overrides_.hasSlots()) overrides_.prefetch(hash);
+  }
+  void prefetchSlot(std::uint64_t hash) noexcept {
+    if (!tryLock()) return;
+    states_.prefetchSlot(hash);
+    unlock();
+  }
+
   [[nodiscard]] std::size_t size() const noexcept { return states_.size(); }
   [[nodiscard]] const AnySettings& policy() const noexcept { return policy_; }
 
