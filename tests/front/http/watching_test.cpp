@@ -189,3 +189,13 @@ TEST_CASE("support looks at, blocks and resets one client, and no other") {
   CHECK_COMPLAINS(R"(there is no rule "apo")", limits.clientByApiKey("apo", "s3cret"));
   CHECK_COMPLAINS("key is empty", limits.clientByApiKey("api", " "));
 }
+
+TEST_CASE_METHOD(Watched, "a request that no rule matches passes bare, and no hook hears of it") {
+  const http::Middleware limits = of({{.name = "login", .path = "/login", .limiter = Policy::parse("1/min")}});
+  const http::Verdict verdict = limits.check({.path = "/other"});
+  CHECK(verdict);
+  CHECK(verdict.headers.empty());
+  CHECK(decisions.empty());
+  CHECK(ruled.empty());
+  CHECK(outcomesOf(limits.counts()[0]) == "0 0 0 0");
+}

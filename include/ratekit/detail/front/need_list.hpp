@@ -56,7 +56,7 @@ inline bool takeWithoutWaiting(std::span<Operation> operations) {
   for (const Operation& operation : operations) {
     if (operation.store->mayBeAwaited(operation)) return false;
     const Time now = operation.store->clockOf(operation).now();
-    terms.emplaceBack(WaitTerms{.now = now, .asOf = now, .deadline = now, .clockOffset{}});
+    terms.add({.now = now, .asOf = now, .deadline = now, .clockOffset{}});
   }
   for (std::size_t i = 0; i < operations.size(); ++i) operations[i].terms = &terms.items()[i];
   applyAll(operations);

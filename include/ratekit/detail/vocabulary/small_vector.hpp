@@ -1,11 +1,15 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <iterator>
 #include <memory>
+#include <new>
 #include <span>
 #include <utility>
 #include <vector>
+
+#include <ratekit/detail/vocabulary/config.hpp>
 
 namespace ratekit::detail {
 
@@ -18,20 +22,28 @@ class SmallVector {
   SmallVector& operator=(const SmallVector&) = delete;
   ~SmallVector() { std::destroy_n(near_, nearSize_); }
 
-  template <class... Arguments>
-  T& emplaceBack(Arguments&&... arguments) {
-    if (far_.empty() && nearSize_ < inPlace) {
-      T& made = *std::construct_at(near_ + nearSize_, std::forward<Arguments>(arguments)...);
-      ++nearSize_;
-      return made;
+  /// Adds what `make()` returns, made in place: moving what was just written costs more than writing it.
+  T& addMade(std::invocable auto make) {
+    if (nearSize_ == inPlace) [[unlikely]] {
+      return addFar(make());
     }
-    if (far_.empty()) far_.assign(std::make_move_iterator(near_), std::make_move_iterator(near_ + nearSize_));
-    return far_.emplace_back(std::forward<Arguments>(arguments)...);
+    T& made = *::new (near_ + nearSize_) T(make());
+    ++nearSize_;
+    return made;
+  }
+
+  T& add(const T& item) {
+    return addMade([&] { return item; });
   }
 
   [[nodiscard]] std::span<T> items() noexcept { return far_.empty() ? std::span<T>{near_, nearSize_} : far_; }
 
  private:
+  RATEKIT_DETAIL_NOINLINE T& addFar(T item) {
+    if (far_.empty()) far_.assign(std::make_move_iterator(near_), std::make_move_iterator(near_ + nearSize_));
+    return far_.emplace_back(std::move(item));
+  }
+
   union {
     T near_[inPlace];  // NOLINT(*-avoid-c-arrays, readability-identifier-naming): its items come to life one by one
   };

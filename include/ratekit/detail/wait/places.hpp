@@ -13,7 +13,7 @@ namespace ratekit::detail {
 class Places {
  public:
   explicit Places(std::span<Operation> operations) {
-    for (Operation& operation : operations) places_.emplaceBack(placeFor(operation));
+    for (Operation& operation : operations) places_.addMade([&] { return placeFor(operation); });
     const auto precedes = [](const Place& a, const Place& b) { return std::less{}(a.line.get(), b.line.get()); };
     std::sort(items().begin(), items().end(), precedes);
   }

@@ -62,8 +62,8 @@ class Charges {
 
   void add(const PreparedRule& rule) {
     const Rule& given = rule.given;
-    Charge& charge = charges_.emplaceBack(
-        rule, [&] { return rule.keyOf(request_, clients_, [this]() -> const Sender& { return sender(); }); });
+    const auto makeKey = [&] { return rule.keyOf(request_, clients_, [this]() -> const Sender& { return sender(); }); };
+    Charge& charge = charges_.addMade([&] { return Charge{rule, makeKey}; });
     if (given.cost) charge.n = given.cost(request_);
     if (!given.plan) return;
     if (const std::optional<Policy> plan = given.plan(request_)) {

@@ -29,7 +29,7 @@ class Check {
       if (charge.rule->given.shadow || charge.rule->limit.gate() != nullptr) {
         hasMoreThanRates_ = true;
       } else {
-        prepare(added_.emplaceBack(charge.operation(Verb::Take, indexOf(charge))));
+        prepare(added_.addMade([&] { return charge.operation(Verb::Take, indexOf(charge)); }));
       }
     }
     rates_ = added_.items();
@@ -63,7 +63,6 @@ class Check {
 
   /// Counts and reports it too.
   [[nodiscard]] Verdict verdict() {
-    if (charges_.items().empty()) return {};
     const bool isAdmitted = decision_.allowed;
     if (open_ && isAdmitted) Settlement::record(rates_);
     Verdict verdict = report(rules_.options, request_, charges_, {speaker_, decision_, wallClock_});

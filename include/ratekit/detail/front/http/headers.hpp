@@ -57,7 +57,7 @@ struct Field {
 
 inline void addFields(std::vector<Header>& headers, std::string_view name, std::string_view start,
                       std::initializer_list<Field> fields) {
-  std::array<char, 96> text{};  // three short labels and numbers
+  std::array<char, 80> text{};  // the longest is draft 07's: 26 bytes of labels and three numbers
   char* end = text.data();
   for (const auto& [label, number] : fields) {
     if (number == omitted) continue;

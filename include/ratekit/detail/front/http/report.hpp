@@ -78,9 +78,8 @@ inline Verdict report(const Options& options, const Request& request, Charges& c
       refuse(verdict, answer.decision, answer.speaker->rule->quotedName, answer.speaker->isBlind);
     }
   }
-  if (options.onRule || options.onDecision || (options.onRefusal && !verdict.allowed)) {
-    callHooks(options, request, charges, answer, verdict);
-  }
+  const bool hasHooks = options.onRule || options.onDecision || (options.onRefusal && !verdict.allowed);
+  if (hasHooks && !charges.items().empty()) callHooks(options, request, charges, answer, verdict);
   return verdict;
 }
 

@@ -88,6 +88,9 @@ class RouteTable {
     Children whole;
     Children starred;  // by what precedes the star
     std::set<std::size_t> starredSizes;
+
+    /// Whether the rest of a path makes no difference.
+    [[nodiscard]] bool isIndifferent() const noexcept { return whole.empty() && starred.empty() && ending.empty(); }
   };
 
   static bool covers(std::string_view wanted, std::string_view method) noexcept {
@@ -112,16 +115,17 @@ class RouteTable {
   /// As it is and with "." and ".." resolved; whole, as a router reads it, and up to a NUL, as the file system does.
   static void walkEachReading(const Node& root, std::string_view path, Matches& matches) {
     walk(root, path, matches);
-    if (root.whole.empty() && root.starred.empty() && root.ending.empty()) return;  // no route has a path
+    if (root.isIndifferent()) return;
     if (path.find("/.") != std::string_view::npos || path.starts_with('.')) walk(root, normalPath(path), matches);
     if (beforeNul(path).size() < path.size()) walkEachReading(root, beforeNul(path), matches);
   }
 
   static void walk(const Node& node, std::string_view path, Matches& matches) {
-    for (const std::size_t route : node.covering) matches.emplaceBack(route);
+    for (const std::size_t route : node.covering) matches.add(route);
+    if (node.isIndifferent()) return;
     const std::string_view segment = takeSegment(path);
     if (segment.empty()) {
-      for (const std::size_t route : node.ending) matches.emplaceBack(route);
+      for (const std::size_t route : node.ending) matches.add(route);
       return;
     }
     const auto follow = [&](const Children& children, std::string_view name) {
