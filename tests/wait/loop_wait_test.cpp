@@ -105,7 +105,7 @@ TEST_CASE_METHOD(EmptyBucketOnALoop, "loop waits and blocked threads stand in on
 }
 
 TEST_CASE_METHOD(EmptyBucketOnALoop, "a loop wait that is given up makes way for the next") {
-  std::optional<LoopWait> large = waiting(need(bucket, 3));
+  auto large = std::make_unique<LoopWait>(waiting(need(bucket, 3)));
   LoopWait small = waiting(need(bucket));
   clock.advance(1s);
   SECTION("cancelled") { CHECK(large->cancel().status == Status::Cancelled); }

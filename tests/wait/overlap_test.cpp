@@ -69,7 +69,8 @@ TEST_CASE("nobody waits while there is room for them and all before them, and al
       if (action == 5) someLimit.refund(dice.upTo(3));
       if (action == 6) someLimit.consume();
       if (action == 7 && !crowd.waiters.empty()) {
-        std::next(crowd.waiters.begin(), dice.upTo(std::ssize(crowd.waiters) - 1))->stop();
+        const auto victim = static_cast<int>(dice.upTo(std::ssize(crowd.waiters) - 1));
+        std::next(crowd.waiters.begin(), victim)->stop();
       }
       if (action > 7) crowd.clock.advance(1ns * dice.anySize(200));
       crowd.settle();
