@@ -49,10 +49,12 @@ class alignas(cacheLine) Shard {
 
   // These three are called without the lock.
   void prefetch(std::uint64_t hash) const noexcept {
+    prefetchForWrite(&lock_);
     states_.prefetch(hash);
     if (overrides_.hasSlots()) overrides_.prefetch(hash);
   }
   void prefetchTags(std::uint64_t hash) const noexcept {
+    prefetchForWrite(&lock_);
     states_.prefetchTags(hash);
     if (overrides_.hasSlots()) overrides_.prefetch(hash);
   }
@@ -316,12 +318,14 @@ class alignas(cacheLine) Shard {
   }
 
   VersionLock lock_;
-  States states_;
-  FlatMap<K, KeyOverrides> overrides_;
   unsigned calls_ = 0;
+  AnySettings policy_{};
+
+  // Every call writes the cache line above. This one seldom changes, so `prefetch` need not wait for another core.
+  alignas(cacheLine) States states_;
+  FlatMap<K, KeyOverrides> overrides_;
   Time forgotAt_ = longAgo;
   std::uint64_t newest_ = 0;  // the hash of the key that was added last
-  AnySettings policy_{};
   const Hasher* hasher_ = nullptr;
   ShardBounds* bounds_ = nullptr;
 };
