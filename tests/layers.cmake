@@ -2,7 +2,7 @@
 
 cmake_minimum_required(VERSION 3.21)
 set(layers
-    "detail/vocabulary/|parsed|rate[.]|decision|limiter|threading|bucket_options|keyed/|calendar[.]"
+    "detail/vocabulary/|parsed|rate[.]|decision|usage|version|limiter|threading|bucket_options|keyed/|calendar[.]"
     "detail/algorithm/|detail/clock/|clock/|reservation|policy[.]|format"
     "detail/store/|redis/(options|concurrency_options|transport)"
     "permit[.]"

@@ -29,6 +29,9 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
   /// This limiter under another policy, cheap enough for every call: `api.with(plan).decide(customer)`.
   [[nodiscard]] Limiter with(const Policy& policy) const { return {stack_, policy}; }
 
+  /// Takes nothing. Empty if Redis did not answer, or the key is invalid.
+  [[nodiscard]] std::optional<Usage> usage(std::string_view key) const { return findUsage(key); }
+
   using KeyedVerbs::refund;
 
   /// `takenAt` is by the limiter's clock, or where that is the server's, by any `std::chrono` clock.

@@ -49,6 +49,8 @@ concept Algorithm = requires(const typename A::Settings& settings, const typenam
   { A::untilRestWith(settings, seen, now, n) } -> std::same_as<Nanos>;
   // The longest that an exhausted limit can take to admit n.
   { A::recovery(settings, n) } -> std::same_as<Nanos>;
+  // Whether all usage ends at once, at times that do not depend on it.
+  { A::hasPeriods(settings) } -> std::same_as<bool>;
   A::take(settings, state, now, n);
   // Gives back the newest n that were taken by the last argument.
   A::giveBack(settings, state, now, n, now);
@@ -67,6 +69,7 @@ concept Algorithm = requires(const typename A::Settings& settings, const typenam
 
 /// The base of an algorithm that counts whole requests and does not delay them.
 struct WholeCounts {
+  static constexpr bool hasPeriods(const auto& /*settings*/) noexcept { return false; }
   static constexpr bool isContinuous(const auto& /*settings*/) noexcept { return false; }
   static constexpr Nanos delay(const auto& /*settings*/, const auto& /*state*/, Time /*now*/) noexcept { return 0; }
   static constexpr void roundUp(const auto& /*settings*/, auto& /*state*/) noexcept {}

@@ -95,6 +95,10 @@ struct AnyAlgorithm {
     return read(settings, State{0}, [=](auto a, const auto& own, const auto& /*state*/) { return a.recovery(own, n); });
   }
 
+  static bool hasPeriods(const Settings& settings) noexcept {
+    return dispatch(settings, [&](auto a) { return a.hasPeriods(a.settingsOf(settings.numbers)); });
+  }
+
   static Nanos delay(const Settings& settings, const State& state, Time now) noexcept {
     return settings.isBucket() ? BucketAlgorithm::delay(BucketAlgorithm::settingsOf(settings.numbers),
                                                         {state.time, state.numbers()}, now)

@@ -87,6 +87,7 @@ struct BucketAlgorithm {
     state = {now, scaled(to, kept.whole) + product(fraction, 1)};
   }
 
+  static constexpr bool hasPeriods(const Settings& /*settings*/) noexcept { return false; }
   static constexpr bool isContinuous(const Settings& /*settings*/) noexcept { return true; }
 
   static constexpr Nanos delay(const Settings& settings, const State& state, Time now) noexcept {

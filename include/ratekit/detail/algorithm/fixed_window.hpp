@@ -37,6 +37,8 @@ struct CountPerWindow : Windows {
 
   static constexpr Nanos recovery(const Settings& settings, Count /*n*/) noexcept { return Windows::longest(settings); }
 
+  static constexpr bool hasPeriods(const Settings& /*settings*/) noexcept { return true; }
+
   static constexpr void take(const Settings& settings, State& state, Time now, Count n) noexcept {
     state = {now, used(settings, state, now) + n};
   }

@@ -6,6 +6,7 @@
 #include <ratekit/decision.hpp>
 #include <ratekit/detail/algorithm/algorithm.hpp>
 #include <ratekit/detail/vocabulary/config.hpp>
+#include <ratekit/usage.hpp>
 
 namespace ratekit::detail {
 
@@ -53,6 +54,12 @@ class Meter {
     return byTheClock(blocked() ? most(wait, until(now_, blockedUntil_)) : wait);
   }
 
+  [[nodiscard]] constexpr Usage usage() const noexcept {
+    const Nanos reset = A::hasPeriods(settings_) ? A::untilRestWith(settings_, state_, now_, 1)
+                                                 : A::untilUsed(settings_, state_, now_, 0);
+    return {used(), limit(), Span{byTheClock(reset)}, Span{byTheClock(until(now_, blockedUntil_))}};
+  }
+
   RATEKIT_DETAIL_INLINE constexpr bool consume(Count n) {
     if (n <= 0 || !admits(n)) return n == 0;
     take(n, now_);
@@ -93,10 +100,15 @@ class Meter {
     blockedUntil_ = most(blockedUntil_, after(now_, span));
   }
 
-  constexpr void reset() {
-    state_ = State{now_};
+  constexpr void unblock() noexcept {
     blockedUntil_ = longAgo;
     changed_ = eased_ = true;
+  }
+
+  /// It forgets the time too, so that it frees a limit which a wrong time stamp has stopped.
+  constexpr void reset() {
+    state_ = State{now_ = clock_};
+    unblock();
   }
 
   /// Prepares the state for other settings, which the store then puts in place.

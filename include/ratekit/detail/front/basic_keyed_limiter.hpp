@@ -38,6 +38,12 @@ class BasicKeyedLimiter : public KeyedVerbs<Self, KeyView<K>, Clock> {
     return static_cast<std::size_t>(std::count(answers.begin(), answers.end(), true));
   }
 
+  /// Takes nothing. An invalid key has used none.
+  [[nodiscard]] Usage usage(KeyView<K> key) const {
+    const std::optional<Usage> found = this->findUsage(key);
+    return found ? *found : Usage{.limit = static_cast<const Self&>(*this).capacity(key)};
+  }
+
   // In memory these have nothing to confirm.
   void refund(KeyView<K> key, CountArg n = 1) const { Verbs::refund(key, n); }
   void refund(KeyView<K> key, CountArg n, TimePointOf<Clock> takenAt) const { this->giveBack(key, n, toTime(takenAt)); }

@@ -67,6 +67,11 @@ class BasicLimiter {
     return apply([](Meter<A>& meter) { return meter.available(); });
   }
 
+  /// What is used, and for how long. Changes nothing.
+  [[nodiscard]] Usage usage() const {
+    return apply([](Meter<A>& meter) { return meter.usage(); });
+  }
+
   /// The capacity, or the count per window.
   [[nodiscard]] std::int64_t capacity() const {
     return limit_.cell.apply(0, [](Meter<A>& meter) { return meter.limit(); });
@@ -84,6 +89,12 @@ class BasicLimiter {
   void blockFor(DurationArg span) {
     change([span](Meter<A>& meter) { meter.blockFor(span.value); });
     wake(Change::Blocked);
+  }
+
+  /// Lifts a block, and keeps the usage.
+  void unblock() {
+    change([](Meter<A>& meter) { meter.unblock(); });
+    wake(Change::Eased);
   }
 
   [[nodiscard]] ClockOf<Clock>& clock() noexcept { return limit_.clock.get(); }

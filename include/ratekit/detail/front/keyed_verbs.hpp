@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include <ratekit/clock/sleep.hpp>
 #include <ratekit/detail/front/limiter_access.hpp>
@@ -32,13 +33,17 @@ class KeyedVerbs {
 
   bool refund(Key key, CountArg n = 1) const { return giveBack(key, n, forever); }
 
+  /// The block holds under every policy but `unlimited`.
   bool blockFor(Key key, DurationArg span) const {
     Operation block = make(key, Verb::Block, 0);
     block.span = span.value;
     return applyOne(block).isConfirmed;
   }
 
-  /// Puts a key at rest and lifts its block.
+  /// Lifts a key's block, and keeps its usage.
+  bool unblock(Key key) const { return applyOne(make(key, Verb::Unblock, 0)).isConfirmed; }
+
+  /// Puts a key at rest in this limit, and lifts its block. Its usage in other limits stays.
   bool reset(Key key) const { return applyOne(make(key, Verb::Reset, 0)).isConfirmed; }
 
   void wait(Key key, CountArg n = 1) const requires WaitableClock<Clock> {
@@ -60,6 +65,16 @@ class KeyedVerbs {
 #endif
 
  protected:
+  /// Empty if the key is invalid, or the store itself did not answer.
+  [[nodiscard]] std::optional<Usage> findUsage(const Key& key) const {
+    Usage usage;
+    Operation peek = make(key, Verb::Peek, 0);
+    peek.usage = &usage;
+    const Result result = applyOne(peek);
+    if (result.decision.reason != Reason::Ok || result.source != Result::Source::Store) return std::nullopt;
+    return usage;
+  }
+
   bool giveBack(const Key& key, CountArg n, Time takenAt) const {
     Operation refund = make(key, Verb::Refund, checkedAmount("refund", n));
     refund.takenAt = takenAt;

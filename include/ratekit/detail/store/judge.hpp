@@ -41,6 +41,7 @@ void judge(const Meter<A>& meter, Operation& operation) noexcept {
   if (operation.terms != nullptr && operation.terms->upToLimit) result.amount = least(result.amount, meter.limit());
   result.decision = meter.peek(result.amount);
   result.isBlocked = meter.blocked();
+  if (operation.usage != nullptr) *operation.usage = meter.usage();
   if (operation.terms != nullptr) judgeWaiter(meter, result.amount, *operation.terms, result.decision);
 }
 
@@ -64,6 +65,7 @@ void commit(Meter<A>& meter, Operation& operation) {
     case Verb::Cancel: return meter.cancel(std::exchange(operation.booking, {}), operation.verb == Verb::Cancel);
     case Verb::Settle: return;  // without a ledger nothing is known to count
     case Verb::Block: return meter.blockFor(operation.span);
+    case Verb::Unblock: return meter.unblock();
     case Verb::Reset: return meter.reset();
   }
 }

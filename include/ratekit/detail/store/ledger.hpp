@@ -45,7 +45,7 @@ class Ledger {
       detail::commit(meter, operation);
       open(*operation.receipt, meter.level());
       operation.receipt->booking = operation.booking;
-    } else if (operation.receipt != nullptr) {
+    } else if (operation.receipt != nullptr && operation.usesBooking()) {
       settle(meter, *operation.receipt, operation.verb == Verb::Settle ? operation.n : operation.booking.n);
       operation.booking = {};
     } else {
@@ -60,7 +60,13 @@ class Ledger {
 
   static bool concerns(const Operation& operation) noexcept {
     if (operation.verb == Verb::Take) return operation.receipt != nullptr && operation.result.amount > 0;
+    if (operation.verb == Verb::Charge) return operation.receipt != nullptr;  // a settlement above the estimate
     return operation.verb == Verb::Refund || operation.verb == Verb::Reset || operation.usesBooking();
+  }
+
+  /// Whether the ticket's take is one of this ledger's, and may have something to give back.
+  [[nodiscard]] bool knows(const Receipt& receipt) const noexcept {
+    return receipt.ledger.get() == this && !steps_.empty() && steps_.front().firstSerial <= receipt.serial;
   }
 
   /// A call has made the bucket drain faster.

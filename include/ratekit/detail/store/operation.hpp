@@ -7,6 +7,7 @@
 
 #include <ratekit/decision.hpp>
 #include <ratekit/detail/algorithm/algorithm.hpp>
+#include <ratekit/usage.hpp>
 
 namespace ratekit {
 class Policy;
@@ -28,11 +29,12 @@ enum class Verb : std::uint8_t {
   // Changes, which are never refused.
   Charge,
   Refund,
-  Undo,    // gives back what still counts of a booking
-  Cancel,  // the same, less what later bookings depend on
-  Settle,  // gives back n of a ticket's take, as far as its ledger allows
-  Block,
-  Reset,
+  Undo,     // gives back what still counts of a booking
+  Cancel,   // the same, less what later bookings depend on
+  Settle,   // gives back n of a ticket's take, as far as its ledger allows
+  Block,    // of the key, under every policy
+  Unblock,  // the same
+  Reset,    // of one limit, and the key's block
 };
 
 /// A key that lives elsewhere: a text, a number, or the address of an object whose type the store knows.
@@ -123,6 +125,7 @@ struct Operation {
   Nanos span = 0;              // of a block
   WaitTerms* terms = nullptr;  // of a waiter's request
   Receipt* receipt = nullptr;  // of a ticket
+  Usage* usage = nullptr;      // of a peek that wants it filled in
   Count extra = 0;  // of a take: up to this many more, as far as there is plenty. The booking says how many in all
   Booking booking;  // made by a take, and used up by an undo or cancel
 
@@ -146,6 +149,9 @@ struct Operation {
   [[nodiscard]] bool onlyLooks() const noexcept { return verb == Verb::Peek || verb == Verb::Guess; }
   [[nodiscard]] bool usesBooking() const noexcept {
     return verb == Verb::Undo || verb == Verb::Cancel || verb == Verb::Settle;
+  }
+  [[nodiscard]] bool changesNothing() const noexcept {
+    return verb == Verb::Block ? span <= 0 : (verb == Verb::Charge || verb == Verb::Refund) && n == 0;
   }
   [[nodiscard]] bool isPending() const noexcept { return !result.isApplied; }
   [[nodiscard]] bool isRefused() const noexcept { return isRequest() && !result.decision.allowed; }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <vector>
 
 #include <ratekit/detail/clock/clock_access.hpp>
 #include <ratekit/detail/store/line.hpp>
@@ -57,6 +58,9 @@ class Store {
   /// The same, or null if nobody waits.
   [[nodiscard]] virtual std::shared_ptr<Line> findLine(const Operation& operation) = 0;
 
+  /// The lines of those who wait on the same key under other limits, whom its block concerns too.
+  [[nodiscard]] virtual std::vector<std::shared_ptr<Line>> findOtherLines(const Operation& /*operation*/) { return {}; }
+
   /// False only if a wait may skip the line, because that is known to be empty.
   [[nodiscard]] virtual bool mayBeAwaited(const Operation& /*operation*/) { return true; }
 
@@ -88,6 +92,9 @@ class StoreWrapper : public Store {
   ClockRef clockOf(const Operation& operation) final { return inner_.clockOf(operation); }
   std::shared_ptr<Line> openLine(const Operation& operation) final { return inner_.openLine(operation); }
   std::shared_ptr<Line> findLine(const Operation& operation) final { return inner_.findLine(operation); }
+  std::vector<std::shared_ptr<Line>> findOtherLines(const Operation& operation) final {
+    return inner_.findOtherLines(operation);
+  }
   Store& unwrapped() noexcept final { return inner_.unwrapped(); }
 
  protected:

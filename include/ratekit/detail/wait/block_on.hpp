@@ -16,6 +16,9 @@ inline void wakeWaiters(Operation& operation, Change change) {
   if (const std::shared_ptr<Line> line = operation.store->findLine(operation)) {
     Waiter::wake(*line, operation.store->clockOf(operation), change);
   }
+  for (const std::shared_ptr<Line>& line : operation.store->findOtherLines(operation)) {
+    Waiter::wake(*line, operation.store->clockOf(operation), change == Change::Blocked ? change : Change::Eased);
+  }
 }
 
 /// Tells those who wait about what a finished transaction changed.

@@ -32,6 +32,7 @@ inline std::string_view verbOf(const Operation& operation) noexcept {
     case Verb::Cancel:
     case Verb::Settle: return operation.receipt != nullptr ? "settle" : "undo";
     case Verb::Block: return "block";
+    case Verb::Unblock: return "unblock";
     case Verb::Reset: return "reset";
   }
   return {};
@@ -77,9 +78,7 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
   const auto text = [](std::optional<std::int64_t> number) { return number ? std::to_string(*number) : std::string{}; };
   // A negative n must be refused, and spoil its list, as one that is too large does.
   const Count n = amountOf(operation);
-  const bool changesNothing = (operation.verb == Verb::Block && operation.span <= 0) ||
-                              (n == 0 && (operation.verb == Verb::Charge || operation.verb == Verb::Refund));
-  const std::string_view verb = changesNothing ? "peek" : verbOf(operation);
+  const std::string_view verb = operation.changesNothing() ? "peek" : verbOf(operation);
   const Count forNegative = operation.upTo ? 0 : 3 * maxCount;
   return {std::string{nameOf(settings.kind)},
           text(numbers.capacity),
