@@ -12,6 +12,10 @@
 
 namespace ratekit::redis {
 
+namespace detail {
+struct StackAccess;
+}  // namespace detail
+
 /// One limit for each key, shared by all processes that use the same Redis and `name`. Each verb is one atomic script
 /// call, and means what it does on a `KeyedLimiter`. Thread-safe. Copies are the same limit.
 ///
@@ -56,6 +60,7 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
 
  private:
   friend detail::LimiterAccess;
+  friend detail::StackAccess;
 
   Limiter(std::shared_ptr<detail::StoreStack> stack, const Policy& policy) : stack_{std::move(stack)}, policy_{policy} {
     stack_->redis.validate(policy);
@@ -69,5 +74,14 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
   std::shared_ptr<detail::StoreStack> stack_;
   Policy policy_;
 };
+
+namespace detail {
+/// For rules that outlast a reload.
+struct StackAccess {
+  static const std::shared_ptr<StoreStack>& stack(const Limiter& limiter) noexcept { return limiter.stack_; }
+  /// A limiter on the same stack, whose own policy is `own`.
+  static Limiter limiter(std::shared_ptr<StoreStack> stack, const Policy& own) { return {std::move(stack), own}; }
+};
+}  // namespace detail
 
 }  // namespace ratekit::redis

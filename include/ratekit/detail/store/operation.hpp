@@ -78,6 +78,7 @@ struct Result {
 
   bool isApplied = false;
   bool isConfirmed = false;  // of a change: the store itself made it
+  bool mayHaveRun = false;   // of a change that is not confirmed: it was sent, and no answer came
   Source source = Source::Store;
   bool isBlocked = false;
   Decision decision;
