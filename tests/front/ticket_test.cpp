@@ -35,6 +35,21 @@ TEST_CASE("a late settlement gives back only what still counts") {
   CHECK(tokens.available("k") == 0);
 }
 
+TEST_CASE("a settlement above its estimate does not lessen what another ticket gets back") {
+  ManualClock clock;
+  const Policy policy = GENERATE(Policy::parse("10/min"), Policy::parse("leaky-bucket 10/min"));
+  KeyedLimiter keyed{policy, clock};
+  PolicyLimiter single{policy, clock};
+  Ticket a = takeAll(need(keyed, "k", 1), need(single, 1));
+  Ticket b = takeAll(need(keyed, "k", 5), need(single, 5));
+  a.settle(0, 5);
+  a.settle(1, 5);
+  clock.advance(36s);
+  b.cancel();
+  CHECK(keyed.available("k") == 10);
+  CHECK(single.available() == 10);
+}
+
 TEST_CASE("bad settlements are refused with the cause, and change nothing") {
   TokenBucket bucket{10};
   Ticket ticket = takeAll(need(bucket, 4), need(bucket, 3));

@@ -98,8 +98,9 @@ class Settlement {
         NeedAccess::operation(adjustments.needs.emplace_back(entry.need), static_cast<int>(adjustments.needs.size()));
     operation.verb = cost > entry.estimate ? Verb::Charge : Verb::Settle;
     operation.n = cost > entry.estimate ? cost - entry.estimate : entry.estimate - cost;
+    // A charge brings the receipt too: unless the ledger sees it, other tickets get back too little.
+    operation.receipt = &adjustments.receipts.emplace_back(receipt);
     if (operation.verb == Verb::Settle) {
-      operation.receipt = &adjustments.receipts.emplace_back(receipt);
       operation.booking = receipt.booking;
       operation.isBookedInFallback = receipt.isBookedInFallback;
     }
