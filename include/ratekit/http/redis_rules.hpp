@@ -3,7 +3,9 @@
 // Link ratekit::redis.
 
 #include <map>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -14,7 +16,8 @@
 namespace ratekit::http {
 
 /// Puts rules that have a bare `Policy` or `InFlight`, as those of a file do, in Redis. Use the same one for each
-/// reload: it remembers a rule's limiter, and with it what the `Local` fallback has counted. Not thread-safe.
+/// reload: a rule of the same name then keeps its work in flight, and what the `Local` fallback has counted. Not
+/// thread-safe.
 class RedisRules {
  public:
   /// Each rule's limiter gets these options, and the name "<options.name>/<the rule's name>". `transport` must outlive
@@ -22,27 +25,64 @@ class RedisRules {
   RedisRules(redis::Transport& transport, redis::Options options)
       : transport_{&transport}, options_{std::move(options)} {}
 
+  /// Changes nothing for the rules that it gave before, so a reload may still fail.
   [[nodiscard]] std::vector<Rule> operator()(std::vector<Rule> rules) {
+    std::vector<std::shared_ptr<void>> used;
     for (Rule& rule : rules) {
       const std::string name = options_.name + '/' + rule.name;
-      const detail::LimiterArg given = rule.limiter;
-      if (given.inFlight) {
-        rule.limiter = redis::ConcurrencyLimiter{
-            *transport_, *given.inFlight, {name, options_.onFailure, options_.timeout, options_.onError}};
-      } else if (given.policy && !given.store) {
-        redis::Options options = options_;
-        options.name = name;
-        rule.limiter =
-            limiters_.try_emplace(name, *transport_, *given.policy, options).first->second.with(*given.policy);
+      detail::LimiterArg& limiter = rule.limiter;
+      if (limiter.inFlight) {
+        const auto semaphore = semaphoreOf(name);
+        limiter.gate = gateOf(semaphore, *limiter.inFlight);
+        limiter.inFlight.reset();
+        used.push_back(semaphore);
+      } else if (limiter.policy && !limiter.store) {
+        const auto stack = stackOf(name, *limiter.policy);
+        limiter = redis::detail::StackAccess::limiter(stack, *limiter.policy);
+        used.push_back(stack);
       }
     }
+    lastUsed_ = std::move(used);
+    const auto isGone = [](const auto& entry) { return entry.second.expired(); };
+    std::erase_if(stacks_, isGone);
+    std::erase_if(semaphores_, isGone);
     return rules;
   }
 
  private:
+  using Stack = redis::detail::StoreStack;
+  using Semaphore = redis::detail::RedisSemaphore;
+
+  std::shared_ptr<Stack> stackOf(const std::string& name, const Policy& policy) {
+    if (auto known = stacks_[name].lock()) return known;
+    redis::Options options = options_;
+    options.name = name;
+    auto stack = redis::detail::StackAccess::stack(redis::Limiter{*transport_, policy, std::move(options)});
+    stacks_[name] = stack;
+    return stack;
+  }
+
+  std::shared_ptr<Semaphore> semaphoreOf(const std::string& name) {
+    if (auto known = semaphores_[name].lock()) return known;
+    const redis::ConcurrencyOptions options{name, options_.onFailure, options_.timeout, options_.onError};
+    auto semaphore = std::make_shared<Semaphore>(*transport_, 0, options, AnyClock{});
+    semaphores_[name] = semaphore;
+    return semaphore;
+  }
+
+  /// The limit comes with each call, since the rules of several reloads share the semaphore.
+  static detail::PermitGate gateOf(const std::shared_ptr<Semaphore>& semaphore, detail::Count limit) {
+    return {[semaphore, limit](std::string_view key, detail::Count n) { return semaphore->tryAcquire(key, n, limit); },
+            [limit](std::string_view /*key*/) { return limit; },
+            [semaphore](std::string_view key) { return semaphore->inFlight(key); }};
+  }
+
   redis::Transport* transport_;
   redis::Options options_;
-  std::map<std::string, redis::Limiter> limiters_;
+  // By name, for as long as a rule or a permit uses them.
+  std::map<std::string, std::weak_ptr<Stack>> stacks_;
+  std::map<std::string, std::weak_ptr<Semaphore>> semaphores_;
+  std::vector<std::shared_ptr<void>> lastUsed_;  // for a program that ends its middleware before it makes the next
 };
 
 }  // namespace ratekit::http

@@ -34,10 +34,13 @@ class RedisSemaphore final : public PermitSource, public std::enable_shared_from
   }
   ~RedisSemaphore() { forgetParent(); }
 
-  Permit tryAcquire(std::string_view key, Count n) {
+  Permit tryAcquire(std::string_view key, Count n) { return tryAcquire(key, n, limit()); }
+
+  /// Under the limit `allowed`, in place of its own.
+  Permit tryAcquire(std::string_view key, Count n, Count allowed) {
     if (key.size() > maxKeyBytes) return PermitAccess::refused(Reason::Invalid);
     const std::string name = nameOf(key);
-    return process().isWaitedFor(name) ? PermitAccess::notTaken(n, limit()) : take(name, n);
+    return process().isWaitedFor(name) ? PermitAccess::notTaken(n, allowed) : take(name, n, allowed);
   }
 
   void release(const Grant& grant, PermitOutcome /*outcome*/) noexcept override {
@@ -123,8 +126,7 @@ class RedisSemaphore final : public PermitSource, public std::enable_shared_from
     return std::make_unique<Holding>(Holding{shared_from_this(), own, own.keeper.draft(name, n), allowed, mayBlock});
   }
 
-  Permit take(const std::string& name, Count n) {
-    const Count allowed = limit();
+  Permit take(const std::string& name, Count n, Count allowed) {
     std::unique_ptr<Holding> holding = draft(name, n, allowed, true);
     if (!holding) return PermitAccess::notTaken(n, allowed);
     const LeaseClient::Answer answer = client_.call(name, std::vector{'?' + holding->lease.id}, allowed);
@@ -222,8 +224,9 @@ class RedisSemaphore::Wait final : public PermitWait {
   }
 
   Permit attempt(Count /*n*/, bool isItsTurn) override {
-    return queueIfRefused(mayTake(isItsTurn) ? semaphore_->take(name_, n_)
-                                             : PermitAccess::notTaken(n_, semaphore_->limit()));
+    const Count allowed = semaphore_->limit();
+    return queueIfRefused(mayTake(isItsTurn) ? semaphore_->take(name_, n_, allowed)
+                                             : PermitAccess::notTaken(n_, allowed));
   }
   [[nodiscard]] bool isWorthWaiting(Reason refusal) const noexcept override {
     return isQueued_ && semaphore_->isWorthWaiting(refusal);
