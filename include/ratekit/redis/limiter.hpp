@@ -31,7 +31,13 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
       : Limiter{std::make_shared<detail::StoreStack>(transport, policy, clock, std::move(options)), policy} {}
 
   /// This limiter under another policy, cheap enough for every call: `api.with(plan).decide(customer)`.
-  [[nodiscard]] Limiter with(const Policy& policy) const { return {stack_, policy}; }
+  /// A key's block holds under all of them.
+  [[nodiscard]] Limiter with(const Policy& policy) const {
+    stack_->redis.validate(policy);
+    Limiter other = *this;
+    other.policy_ = policy;
+    return other;
+  }
 
   /// Takes nothing. Empty if Redis did not answer, or the key is invalid.
   [[nodiscard]] std::optional<Usage> usage(std::string_view key) const { return findUsage(key); }
@@ -62,16 +68,16 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
   friend detail::LimiterAccess;
   friend detail::StackAccess;
 
-  Limiter(std::shared_ptr<detail::StoreStack> stack, const Policy& policy) : stack_{std::move(stack)}, policy_{policy} {
-    stack_->redis.validate(policy);
-  }
+  Limiter(std::shared_ptr<detail::StoreStack> stack, const Policy& own)
+      : stack_{std::move(stack)}, store_{&stack_->storeFor(own)}, policy_{own} {}
 
   [[nodiscard]] detail::Operation operation(std::string_view key) const noexcept {
-    return {&stack_->outermost(), detail::KeyRef::of(key), &policy_};
+    return {store_, detail::KeyRef::of(key), &policy_};
   }
-  [[nodiscard]] std::shared_ptr<detail::Store> sharedStore() const noexcept { return {stack_, &stack_->outermost()}; }
+  [[nodiscard]] std::shared_ptr<detail::Store> sharedStore() const noexcept { return {stack_, store_}; }
 
   std::shared_ptr<detail::StoreStack> stack_;
+  detail::Store* store_;  // in the stack. It knows the limiter's own policy
   Policy policy_;
 };
 

@@ -44,6 +44,9 @@ class Store {
   /// Throws if a policy cannot come with a call to this store.
   virtual void validate(const Policy& /*policy*/) {}
 
+  /// The limiter's own policy, where the store that keeps its limits does not know it. Asked of an operation's `store`.
+  [[nodiscard]] virtual const Policy* ownPolicy() const noexcept { return nullptr; }
+
   /// Adds what it knows of itself. Wrappers add nothing.
   virtual void addCounts(StoreCounts& /*counts*/) {}
 

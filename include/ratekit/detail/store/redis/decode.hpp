@@ -18,13 +18,13 @@ namespace ratekit::redis::detail {
 inline constexpr std::size_t shortReportSize = 4;
 
 /// A ticket's take also reports its ledger's id, its serial there, and the refunds so far.
-inline std::size_t reportSize(const Operation& operation) noexcept {
-  return operation.verb == Verb::Take && operation.receipt != nullptr ? 12 : 9;
+inline std::size_t reportSize(const Operation& operation, bool declaresRecord) noexcept {
+  return operation.verb == Verb::Take && declaresRecord ? 12 : 9;
 }
 
 /// What the script did to one key, and the state it found. Times are by the server's clock.
 struct Report {
-  Count taken;
+  Count taken;  // or -1, of a settlement that has no record to go by
   Time clock;
   Time at;  // when the call counted: `clock`, or a waiter's due time
   Time blockedUntil;
@@ -61,7 +61,8 @@ inline std::optional<Report> readReport(std::span<const Reply> items, const AnyS
 
 /// Judges the reported state as memory would. `sentAt` and `now` are by the limiter's clock, before and after the call.
 inline void decodeResult(Operation& operation, Report& report, Time sentAt, Time now, bool isSupplied) {
-  operation.result.isApplied = operation.result.isConfirmed = true;
+  operation.result.isApplied = true;
+  operation.result.isConfirmed = report.taken >= 0;
   if (!operation.isRequest()) {
     operation.booking = {};
     return;

@@ -18,6 +18,23 @@ namespace ratekit::redis::detail {
 /// sent.
 using Arguments = std::array<std::string, 13>;
 
+/// Whether it gives back through the ticket record. A take that had to do without one is undone like any other.
+inline bool isSettlement(const Operation& operation) noexcept {
+  return operation.usesBooking() && operation.receipt != nullptr &&
+         (operation.verb == Verb::Settle || operation.receipt->ledgerId != 0);
+}
+
+/// Whether it may lower the usage, which open tickets must learn of.
+inline bool lowersUsage(const Operation& operation) noexcept {
+  return operation.verb == Verb::Refund || operation.verb == Verb::Reset || operation.usesBooking();
+}
+
+/// The twin of `Ledger::concerns`, before the outcome is known.
+inline bool concernsRecord(const Operation& operation) noexcept {
+  if (operation.verb == Verb::Take || operation.verb == Verb::Charge) return operation.receipt != nullptr;
+  return lowersUsage(operation) && !operation.changesNothing();
+}
+
 inline std::string_view verbOf(const Operation& operation) noexcept {
   switch (operation.verb) {
     case Verb::Take:
@@ -30,7 +47,7 @@ inline std::string_view verbOf(const Operation& operation) noexcept {
     case Verb::Refund: return "refund";
     case Verb::Undo:
     case Verb::Cancel:
-    case Verb::Settle: return operation.receipt != nullptr ? "settle" : "undo";
+    case Verb::Settle: return isSettlement(operation) ? "settle" : "undo";
     case Verb::Block: return "block";
     case Verb::Unblock: return "unblock";
     case Verb::Reset: return "reset";
@@ -45,9 +62,11 @@ inline Count amountOf(const Operation& operation) noexcept {
   return settles ? least(operation.n, operation.policy->capacity()) : operation.n;
 }
 
+/// Longer than any time that the script knows.
+inline constexpr Micros endless = 100'000'000'000'000'000;
+
 /// `now` is by the limiter's clock, which the script goes by too if it `isSupplied`.
-inline Arguments encodeArguments(const Operation& operation, Time now, bool isSupplied) {
-  constexpr Micros endless = 100'000'000'000'000'000;
+inline Arguments encodeArguments(const Operation& operation, Time now, bool isSupplied, bool declaresRecord) {
   const AnySettings& settings = PolicyAccess::settings(*operation.policy);
   const PolicyNumbers& numbers = settings.numbers;
   const bool queues = numbers.delayAfter != PolicyNumbers::noQueue;
@@ -63,10 +82,10 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
     extra[0] = floorMicros(now) - floorMicros(operation.takenAt);
   } else if (operation.verb == Verb::Block) {
     extra[0] = operation.span == forever ? endless : ceilMicros(operation.span);
-  } else if (const Receipt* receipt = operation.receipt; receipt != nullptr && operation.verb == Verb::Take) {
+  } else if (const Receipt* receipt = operation.receipt; declaresRecord && !lowersUsage(operation)) {
     extra[4] = receipt->parts;
     if (operation.extra > 0) extra[5] = operation.extra;
-  } else if (receipt != nullptr && operation.usesBooking()) {
+  } else if (isSettlement(operation)) {
     extra = {floorMicros(operation.booking.time), receipt->ledgerId, receipt->serial, receipt->refundedBefore,
              operation.booking.n};
   } else if (operation.usesBooking()) {
@@ -93,6 +112,15 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
           text(extra[3]),
           text(extra[4]),
           text(extra[5])};
+}
+
+/// The part of an operation that concerns the key's block, which lies in the limit of `own`.
+inline Arguments encodeBlockArguments(const Operation& operation, const Policy& own, Time now, bool isSupplied) {
+  Operation part{operation.store, operation.key, &own, operation.verb == Verb::Block ? Verb::Block : Verb::Unblock};
+  part.span = operation.span;
+  Arguments arguments = encodeArguments(part, now, isSupplied, false);
+  if (operation.isRequest()) arguments[5] = "look";
+  return arguments;
 }
 
 }  // namespace ratekit::redis::detail

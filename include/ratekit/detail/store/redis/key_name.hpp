@@ -25,4 +25,9 @@ inline std::string keyName(std::string_view name, const Policy& policy, std::str
   return text;
 }
 
+/// The key of a limit's ticket record, in the same slot. The script has its twin.
+inline std::string recordName(const std::string& key) {
+  return "ratekit:tickets:" + (key.find('{') != std::string::npos ? key : '{' + key + '}');
+}
+
 }  // namespace ratekit::redis::detail

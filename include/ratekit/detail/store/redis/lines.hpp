@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <ratekit/detail/store/line.hpp>
 
@@ -27,6 +28,19 @@ class Lines {
     const std::lock_guard lock{mutex_};
     const auto entry = lines_.find(key);
     return entry != lines_.end() ? entry->second.lock() : nullptr;
+  }
+
+  /// Those whose keys begin with `prefix`, but for that of `except`.
+  std::vector<std::shared_ptr<Line>> findOthers(const std::string& prefix, const std::string& except) {
+    std::vector<std::shared_ptr<Line>> found;  // outlasts the lock, which the end of a line takes
+    const std::lock_guard lock{mutex_};
+    for (auto entry = lines_.lower_bound(prefix); entry != lines_.end() && entry->first.starts_with(prefix); ++entry) {
+      if (entry->first == except) continue;
+      std::shared_ptr<Line>& line = found.emplace_back();
+      line = entry->second.lock();
+      if (!line) found.pop_back();
+    }
+    return found;
   }
 
  private:

@@ -14,8 +14,8 @@
 #include <ratekit/detail/store/redis/key_name.hpp>
 #include <ratekit/detail/store/redis/lines.hpp>
 #include <ratekit/detail/store/redis/mailbox.hpp>
-#include <ratekit/detail/store/redis/script_call.hpp>
 #include <ratekit/detail/store/redis/script_sender.hpp>
+#include <ratekit/detail/store/redis/script_sequence.hpp>
 #include <ratekit/detail/store/store.hpp>
 #include <ratekit/redis/options.hpp>
 
@@ -23,6 +23,8 @@ namespace ratekit::redis::detail {
 
 /// Limits in Redis. A list is atomic because it is one script call. When that fails, every request is refused with
 /// `StoreDown`. Keys are texts, and every operation has a policy.
+///
+/// A key's block lies in the Redis key of the limiter's own policy, so an operation under another limit has two keys.
 class RedisStore final : public Store {
  public:
   RedisStore(Transport& transport, const std::optional<AnyClock>& supplied, Options chosen)
@@ -34,13 +36,17 @@ class RedisStore final : public Store {
   }
 
   void apply(std::span<Operation> operations) override {
-    ScriptCall call{entriesOf(operations)};
+    std::optional<ScriptSequence> sequence;
+    if (!plan(sequence, operations)) return;
     const Deadline start = Deadline::clock::now();
-    settle(call, sender_.send(call.command(), start + timeoutOf(call)), start);
+    const Deadline deadline = start + timeoutOf(*sequence);
+    while (!handleReply(*sequence, sender_.send(sequence->command(), deadline), start)) {
+    }
   }
 
   std::unique_ptr<RemoteCall> start(std::span<Operation> operations, Signal& signal) override {
-    return std::make_unique<AsyncCall>(sender_, operations, signal);
+    auto call = std::make_unique<AsyncCall>(sender_, signal);
+    return call->start(operations) ? std::move(call) : nullptr;
   }
 
   void answerEarly(Operation& operation) override {
@@ -48,7 +54,7 @@ class RedisStore final : public Store {
     const Count limit = operation.policy->capacity();
     if (operation.key.text().size() > maxKeyBytes) {
       refuse(operation, {false, Reason::Invalid, limit, 0, never});
-    } else if (limit == unlimited) {
+    } else if (limit == unlimited && blockHolderOf(operation) == nullptr) {
       AnyState state{0};
       Time blockedUntil = longAgo;
       judge(AnyMeter{PolicyAccess::settings(*operation.policy), state, blockedUntil, 0}, operation);
@@ -80,8 +86,12 @@ class RedisStore final : public Store {
     return storeOf(a).nameOf(a) == storeOf(b).nameOf(b);
   }
   ClockRef clockOf(const Operation& /*operation*/) override { return ClockRef{clock}; }
-  std::shared_ptr<Line> openLine(const Operation& operation) override { return lines_.open(nameOf(operation)); }
-  std::shared_ptr<Line> findLine(const Operation& operation) override { return lines_.find(nameOf(operation)); }
+  std::shared_ptr<Line> openLine(const Operation& operation) override { return lines_.open(lineOf(operation)); }
+  std::shared_ptr<Line> findLine(const Operation& operation) override { return lines_.find(lineOf(operation)); }
+  std::vector<std::shared_ptr<Line>> findOtherLines(const Operation& operation) override {
+    if (operation.verb != Verb::Block && !liftsBlock(operation)) return {};
+    return lines_.findOthers(linesOf(operation), lineOf(operation));
+  }
 
   void addCounts(StoreCounts& counts) override { counts.calls = calls_.counts(); }
 
@@ -92,26 +102,26 @@ class RedisStore final : public Store {
   const bool isClockSupplied;
 
  private:
+  using Entry = ScriptSequence::Entry;
+
   class AsyncCall final : public RemoteCall {
    public:
-    AsyncCall(ScriptSender& sender, std::span<Operation> operations, Signal& signal)
-        : sender_{sender}, call_{entriesOf(operations)}, mailbox_{signal} {
-      send();
-    }
+    AsyncCall(ScriptSender& sender, Signal& signal) : sender_{sender}, mailbox_{signal} {}
+
+    bool start(std::span<Operation> operations) { return plan(sequence_, operations) && (send(), true); }
 
     bool poll() override {
       const std::optional<Reply> reply = mailbox_.take();
       if (!reply) return false;
-      if (call_.command().needsSource(*reply)) return send(), false;
-      settle(call_, *reply, start_);
-      return true;
+      if (!sequence_->command().needsSource(*reply) && handleReply(*sequence_, *reply, start_)) return true;
+      return send(), false;
     }
 
    private:
-    void send() { sender_.sendAsync(call_.command(), start_ + timeoutOf(call_), mailbox_.callback()); }
+    void send() { sender_.sendAsync(sequence_->command(), start_ + timeoutOf(*sequence_), mailbox_.callback()); }
 
     ScriptSender& sender_;
-    ScriptCall call_;
+    std::optional<ScriptSequence> sequence_;
     Deadline start_ = Deadline::clock::now();
     Mailbox mailbox_;
   };
@@ -120,52 +130,103 @@ class RedisStore final : public Store {
     return static_cast<RedisStore&>(operation.store->unwrapped());
   }
 
-  [[nodiscard]] std::string nameOf(const Operation& operation) const {
-    return keyName(options.name, *operation.policy, operation.key.text().substr(0, maxKeyBytes + 1), options.colocate);
+  static std::string_view keyOf(const Operation& operation) { return operation.key.text().substr(0, maxKeyBytes + 1); }
+
+  [[nodiscard]] std::string nameOf(const Operation& operation, const Policy* under = nullptr) const {
+    return keyName(options.name, under != nullptr ? *under : *operation.policy, keyOf(operation), options.colocate);
   }
 
-  static std::vector<ScriptCall::Entry> entriesOf(std::span<Operation> operations) {
-    std::vector<ScriptCall::Entry> entries;
-    entries.reserve(operations.size());
-    for (Operation& operation : operations) {
-      if (!operation.isPending()) continue;
-      const RedisStore& store = storeOf(operation);
-      entries.push_back({&operation, store.nameOf(operation), ClockRef{store.clock}, store.isClockSupplied});
+  /// What the names of all lines of one key begin with, and no others.
+  static std::string linesOf(const Operation& operation) {
+    return std::to_string(keyOf(operation).size()).append(":").append(keyOf(operation));
+  }
+  [[nodiscard]] std::string lineOf(const Operation& operation) const { return linesOf(operation) + nameOf(operation); }
+
+  static bool liftsBlock(const Operation& operation) noexcept {
+    return operation.verb == Verb::Unblock || operation.verb == Verb::Reset;
+  }
+
+  /// The limiter's own policy, if the operation concerns the key's block, and that lies outside the call's limit.
+  static const Policy* blockHolderOf(const Operation& operation) noexcept {
+    const Policy* own = operation.store->ownPolicy();
+    if (own == nullptr || own->capacity() == unlimited ||
+        PolicyAccess::settings(*own).sharesUsageWith(PolicyAccess::settings(*operation.policy))) {
+      return nullptr;
     }
-    return entries;
+    const bool heedsBlock = operation.isRequest() || operation.verb == Verb::Block;
+    return liftsBlock(operation) || (heedsBlock && operation.policy->capacity() != unlimited) ? own : nullptr;
+  }
+
+  /// False if the pending operations are several, and do not fit in one call.
+  static bool plan(std::optional<ScriptSequence>& sequence, std::span<Operation> operations) {
+    std::vector<Entry> entries;
+    entries.reserve(operations.size());
+    bool goesInParts = false;
+    for (Operation& operation : operations) {
+      if (operation.isPending() && !storeOf(operation).addEntries(entries, operation)) goesInParts = true;
+    }
+    if (goesInParts && entries.size() > 2) return false;
+    sequence.emplace(std::move(entries), goesInParts);
+    return true;
+  }
+
+  /// False if they cannot go in one call.
+  bool addEntries(std::vector<Entry>& entries, Operation& operation) const {
+    const Policy* own = blockHolderOf(operation);
+    if (own != nullptr) {
+      const bool isAll = operation.verb == Verb::Block || operation.policy->capacity() == unlimited;
+      entries.push_back({&operation, nameOf(operation, own), ClockRef{clock}, isClockSupplied, own, isAll});
+      if (isAll) return true;
+    }
+    entries.push_back({&operation, nameOf(operation), ClockRef{clock}, isClockSupplied});
+    Entry& limit = entries.back();
+    if (concernsRecord(operation)) limit.record = recordName(limit.key);
+    if (own == nullptr) return true;
+    const std::optional<std::size_t> partition = sender_.transport().partitionOf(limit.key);
+    return partition && partition == sender_.transport().partitionOf(entries[entries.size() - 2].key);
   }
 
   /// The shortest timeout of the limiters that take part holds.
-  static std::chrono::nanoseconds timeoutOf(const ScriptCall& call) {
+  static std::chrono::nanoseconds timeoutOf(const ScriptSequence& sequence) {
     Nanos timeout = maxPeriod;
-    for (const auto& entry : call.entries()) timeout = least(timeout, storeOf(*entry.operation).options.timeout.value);
+    for (const Entry& entry : sequence.entries()) {
+      timeout = least(timeout, storeOf(*entry.operation).options.timeout.value);
+    }
     return std::chrono::nanoseconds{timeout};
   }
 
-  static void count(const ScriptCall& call, Deadline start, bool hasFailed) {
+  /// False if there is another command to send.
+  static bool handleReply(ScriptSequence& sequence, const Reply& reply, Deadline start) {
+    using Status = ScriptSequence::Status;
+    const Status status = sequence.read(reply);
+    if (status == Status::SendNext || status == Status::NotAsOne) return status == Status::NotAsOne;
     const auto time = Deadline::clock::now() - start;
-    for (const auto& entry : call.entries()) storeOf(*entry.operation).calls_.add(time, hasFailed);
+    for (const Entry& entry : sequence.entries()) {
+      if (!entry.isLast) continue;
+      if (status == Status::Failed) answerFailure(*entry.operation, sequence.mayHaveRun());
+      storeOf(*entry.operation).calls_.add(time, status == Status::Failed);
+    }
+    for (const Entry& entry : sequence.entries()) {
+      if (!entry.isLast || entry.operation->result.isConfirmed) continue;
+      storeOf(*entry.operation)
+          .complain(
+              status == Status::Failed
+                  ? causeOf(reply)
+                  : "a ticket gives nothing back: its record cannot be read, or could not be written at the take");
+    }
+    return true;
   }
 
-  static void settle(ScriptCall& call, const Reply& reply, Deadline start) {
-    if (call.decode(reply)) return count(call, start, false);
-    // An error means that nothing was written. It may be that of one key, or the keys may lie on different nodes.
-    if (reply.type == Reply::Type::Error && call.entries().size() > 1) return;
-    count(call, start, true);
-    const std::string cause = causeOf(reply);
-    for (const auto& entry : call.entries()) {
-      Operation& operation = *entry.operation;
-      if (operation.isRequest()) {
-        answerUnasked(operation, {operation.n == 0, Reason::StoreDown, operation.policy->capacity(), 0,
-                                  std::chrono::seconds{operation.n == 0 ? 0 : 1}});
-      }
-      if (operation.usesBooking()) operation.booking = {};
-      if (operation.terms != nullptr && operation.verb == Verb::Take && reply.type == Reply::Type::Failure) {
-        operation.terms->mayBeCharged = operation.terms->mayBeCharged || reply.mayHaveRun;
-      }
-      operation.result.isApplied = true;
+  static void answerFailure(Operation& operation, bool mayHaveRun) noexcept {
+    if (operation.isRequest()) {
+      answerUnasked(operation, {operation.n == 0, Reason::StoreDown, operation.policy->capacity(), 0,
+                                std::chrono::seconds{operation.n == 0 ? 0 : 1}});
     }
-    for (const auto& entry : call.entries()) storeOf(*entry.operation).complain(cause);
+    if (operation.usesBooking()) operation.booking = {};
+    if (operation.terms != nullptr && operation.verb == Verb::Take && mayHaveRun) operation.terms->mayBeCharged = true;
+    operation.result.isApplied = true;
+    operation.result.isConfirmed = false;
+    operation.result.mayHaveRun = mayHaveRun && !operation.isRequest();
   }
 
   /// A bad request is refused as such, without the server.

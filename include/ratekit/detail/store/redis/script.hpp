@@ -57,4 +57,9 @@ inline const Script& limitScript() {
   return *script;
 }
 
+inline const Script& deleteScript() {
+  static const Script* const script = new Script{"return {redis.call('DEL', KEYS[1])}"};
+  return *script;
+}
+
 }  // namespace ratekit::redis::detail

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <forward_list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -12,6 +14,19 @@
 #include <ratekit/detail/store/remembered_refusals.hpp>
 
 namespace ratekit::redis::detail {
+
+/// A store as the limiters with one own policy see it.
+class WithOwnPolicy final : public StoreWrapper {
+ public:
+  WithOwnPolicy(Store& inner, const Policy& own) noexcept : StoreWrapper{inner}, own_{own} {}
+
+  [[nodiscard]] const Policy* ownPolicy() const noexcept override { return &own_; }
+  void answerEarly(Operation& operation) override { inner().answerEarly(operation); }
+  void amend(Operation& operation) override { inner().amend(operation); }
+
+ private:
+  Policy own_;
+};
 
 /// What a limiter shares with its copies: Redis, inside the wrappers that its options ask for.
 class StoreStack {
@@ -31,7 +46,16 @@ class StoreStack {
     if (redis.options.name == "default") watchForAccidentalSharing(transport, policy);
   }
 
-  [[nodiscard]] Store& outermost() noexcept { return *outermost_; }
+  /// The store of a limiter whose own policy is `own`. It lasts as long as the stack, so that a ticket can be settled
+  /// after a reload. Thread-safe.
+  [[nodiscard]] Store& storeFor(const Policy& own) {
+    redis.validate(own);
+    const std::lock_guard lock{mutex_};
+    for (WithOwnPolicy& store : stores_) {
+      if (PolicyAccess::settings(*store.ownPolicy()).sharesUsageWith(PolicyAccess::settings(own))) return store;
+    }
+    return stores_.emplace_front(*outermost_, own);
+  }
 
   RedisStore redis;
 
@@ -52,6 +76,8 @@ class StoreStack {
   std::optional<Fallback> fallback_;
   Store* outermost_ = &refusals_;
   std::shared_ptr<UnnamedLimiter> unnamed_;
+  std::mutex mutex_;
+  std::forward_list<WithOwnPolicy> stores_;
 };
 
 }  // namespace ratekit::redis::detail

@@ -14,7 +14,7 @@ struct Twin<ratekit::detail::BucketAlgorithm> {
   static constexpr std::string_view load = R"lua(
 local count, heldLimit, heldCount = countText + 0, limitText, countText
 rate = count
-local stored = call('GET', key)
+local stored = verb ~= 'reset' and call('GET', key)
 if stored then
   changed, blockedText, whole, part, heldLimit, heldCount = match(stored, '^%[(%-?%d+),(%-?%d+),(%d+),(%d+),(%d+),(%d+)%]$')
   if not changed then return redis.error_reply(foreign) end

@@ -17,7 +17,7 @@ local function left(time) return period - time % period end
 
   static constexpr std::string_view load = R"lua(
 $windows
-local count, stored = 0, call('GET', key)
+local count, stored = 0, verb ~= 'reset' and call('GET', key)
 if stored then
   changed, blockedText, count = match(stored, '^%[(%-?%d+),(%-?%d+),(%d+)%]$')
   if not changed then return redis.error_reply(foreign) end

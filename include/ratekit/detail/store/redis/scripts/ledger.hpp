@@ -7,15 +7,18 @@ namespace ratekit::redis::detail {
 /// The twin of `Ledger`. The frame declares it only in a call that concerns a ledger.
 ///
 /// The record is [id, serials, refunded, time, whole, part, rate], then [first serial, open, whole, part] for each
-/// step. Its key is in the limit's own slot, but is not declared: while a slot moves, a call that named a key which
-/// does not exist would be refused. Whenever it cannot be reached, there is no ledger, and a settlement gives nothing
-/// back.
+/// step. Its key, `recordName`, is in the limit's own slot. Only a call that has declared it `creates` it: in a slot
+/// that is migrating, any other could make a second one on the new node, which stops the migration. A call that has
+/// not, such as one that turns out to bring a faster rate, updates a record that it finds.
+///
+/// Without a record it returns nil, and whether that is because it cannot be read.
 inline constexpr std::string_view ledgerScript = R"lua(
 local function loadLedger(key, period, creates)
   local name = 'ratekit:tickets:' .. (string.find(key, '{', 1, true) and key or '{' .. key .. '}')
-  local ok, list = pcall(cjson.decode, redis.pcall('GET', name) or '')
+  local stored = redis.pcall('GET', name)
+  local ok, list = pcall(cjson.decode, stored or '')
   if not ok or type(list) ~= 'table' or #list % 4 ~= 3 or #list < 7 then
-    if not creates then return nil end
+    if not creates then return nil, stored ~= false end
     local time = redis.call('TIME')
     list = {time[1] * 1e6 + time[2], 0, 0, 0, 0, 0, 0}
   end

@@ -11,7 +11,7 @@ namespace ratekit::redis::detail {
 template <>
 struct Twin<ratekit::detail::SlidingCounterAlgorithm> : NothingToAdopt {
   static constexpr std::string_view load = R"lua(
-local previous, current, stored = 0, 0, call('GET', key)
+local previous, current, stored = 0, 0, verb ~= 'reset' and call('GET', key)
 if stored then
   changed, blockedText, previous, current = match(stored, '^%[(%-?%d+),(%-?%d+),(%d+),(%d+)%]$')
   if not changed then return redis.error_reply(foreign) end

@@ -11,7 +11,7 @@ namespace ratekit::redis::detail {
 template <>
 struct Twin<ratekit::detail::SlidingLogAlgorithm> : NothingToAdopt {
   static constexpr std::string_view load = R"lua(
-local length = call('LLEN', key)
+local length = verb ~= 'reset' and call('LLEN', key) or 0
 local total, last = 0, length > 0 and length - 1 or 0
 if length > 0 then
   changed, blockedText, total = match(call('LINDEX', key, '0'), '^%[(%-?%d+),(%-?%d+),(%d+)%]$')
