@@ -16,8 +16,8 @@ struct ConcurrencyOptions {
   detail::ChosenOnFailure onFailure;
   /// For one round trip, with any name lookup, connecting and redirection.
   ratekit::detail::DurationArg timeout = std::chrono::milliseconds{100};
-  /// Told the cause of every failed call, on the thread that made it, which may be the one that renews leases. Without
-  /// it, one in 10 s goes to standard error.
+  /// Told the cause of every failed call, on the thread that made it, which may be one that renews leases. Also told of
+  /// renewals that came too late. Without it, one in 10 s goes to standard error.
   std::function<void(const std::string& cause)> onError{};
   /// A holder that dies loses its permits after at most this long. One that lives renews them three times as often.
   ratekit::detail::DurationArg lease = std::chrono::seconds{10};

@@ -57,10 +57,12 @@ class LeaseClient {
 
   Answer read(const Reply& reply) {
     if (isAnswer(reply)) return {true, true, reply.items[0].integer == 1, reply.items[1].integer};
-    // This also runs in destructors and on the renewing thread, where an exception would end the program.
-    succeeds([&] { complaints_.report(options.onError, options.name, causeOf(reply)); });
+    // This also runs in destructors, where an exception would end the program.
+    succeeds([&] { complain(causeOf(reply)); });
     return {.mayHaveRun = reply.type == Reply::Type::Failure && reply.mayHaveRun};
   }
+
+  void complain(const std::string& cause) { complaints_.report(options.onError, options.name, cause); }
 
   const ConcurrencyOptions options;
 

@@ -14,7 +14,9 @@
 #include <utility>
 #include <vector>
 
+#include <ratekit/detail/store/redis/client/fork_safety.hpp>
 #include <ratekit/detail/store/redis/lease_client.hpp>
+#include <ratekit/detail/store/redis/run_overlapped.hpp>
 
 namespace ratekit::redis::detail {
 
@@ -22,6 +24,7 @@ struct Lease {
   std::string key;
   std::string id;  // its member in Redis
   Count n;
+  Deadline end;  // at the earliest, unless it is renewed
 };
 
 /// The leases of one process, and the thread that renews them. It also repeats the releases that Redis may have missed,
@@ -42,7 +45,7 @@ class LeaseKeeper {
   }
 
   [[nodiscard]] Lease draft(std::string key, Count n) {
-    return {std::move(key), holder_ + '-' + std::to_string(++drafts_) + ':' + std::to_string(n), n};
+    return {std::move(key), holder_ + '-' + std::to_string(++drafts_) + ':' + std::to_string(n), n, endFromNow()};
   }
 
   /// Renews the lease from now on, unless this process would then hold more than `limit` on its key.
@@ -51,7 +54,7 @@ class LeaseKeeper {
     if (lease.n > limit) return false;
     Held& held = held_[lease.key];
     if (lease.n > limit - held.sum) return false;
-    held.ids.insert(lease.id);
+    held.ends.emplace(lease.id, lease.end);
     held.sum += lease.n;
     return true;
   }
@@ -60,7 +63,7 @@ class LeaseKeeper {
     {
       const std::lock_guard lock{mutex_};
       const auto held = held_.find(lease.key);
-      held->second.ids.erase(lease.id);
+      held->second.ends.erase(lease.id);
       if ((held->second.sum -= lease.n) == 0) held_.erase(held);
     }
     if (!mayBlock) {
@@ -82,9 +85,17 @@ class LeaseKeeper {
 
  private:
   struct Held {
-    std::set<std::string> ids;
+    std::map<std::string, Deadline> ends;  // by id
     Count sum = 0;
   };
+
+  /// One script call. It has one key, so it is right wherever keys lie: in a cluster, or behind any proxy.
+  struct Batch {
+    std::string key;
+    std::vector<std::string> changes;
+  };
+
+  static constexpr std::size_t maxBatchSize = 200;  // Redis serves nobody else while a script runs
 
   /// It is bounded, for a long outage. What does not fit expires by itself.
   struct Unreleased {
@@ -111,38 +122,82 @@ class LeaseKeeper {
     while (!stopped_.wait_until(lock, due, [this] { return isStopping_.load(); })) {
       due = std::chrono::steady_clock::now() + interval;
       lock.unlock();
-      succeeds([this] { renew(); });
+      succeeds([&] { renewAll(interval); });
       lock.lock();
     }
   }
 
-  void renew() {
-    std::map<std::string, std::vector<std::string>> changes;
-    {
-      const std::scoped_lock lock{mutex_, unreleased_->mutex};
-      for (const auto& [key, id] : std::exchange(unreleased_->keysAndIds, {})) changes[key].push_back('-' + id);
-      for (const auto& [key, held] : held_) {
-        for (const std::string& id : held.ids) changes[key].push_back('+' + id);
-      }
-    }
-    for (const auto& [key, list] : changes) {
-      if (isStopping_) return;
-      const bool isAnswered = client_.call(key, list).isAnswered;
-      // A renewal that crossed a release has put the lease back.
-      std::vector<std::string> releases;
-      for (const std::string& change : list) {
-        const std::string id = change.substr(1);
-        if (change.front() == '+' ? !holds(key, id) : !isAnswered) releases.push_back('-' + id);
-      }
-      if (releases.empty() || (isAnswered && client_.call(key, releases).isAnswered)) continue;
-      for (const std::string& change : releases) releaseLater(key, change.substr(1));
+  /// Aims to take half of `interval`, which leaves most of a lease to spare.
+  void renewAll(std::chrono::nanoseconds interval) {
+    const std::vector<Batch> batches = takeBatches();
+    runOverlapped(batches.size(), interval / 2, [&](std::size_t i) { return !isStopping_ && send(batches[i]); });
+    if (const Count late = late_.exchange(0); late > 0) {
+      const ForkGuard guard{ForkGuard::Kind::Call};
+      client_.complain("leases were renewed too late (" + std::to_string(late) +
+                       " of them), so others may have taken their places; choose a longer lease");
     }
   }
 
-  [[nodiscard]] bool holds(const std::string& key, const std::string& id) const {
-    const std::lock_guard lock{mutex_};
+  std::vector<Batch> takeBatches() {
+    std::vector<Batch> batches;
+    const auto add = [&](const std::string& key, std::string change) {
+      if (batches.empty() || batches.back().key != key || batches.back().changes.size() == maxBatchSize) {
+        batches.push_back({key, {}});
+      }
+      batches.back().changes.push_back(std::move(change));
+    };
+    const std::scoped_lock lock{mutex_, unreleased_->mutex};
+    for (const auto& [key, id] : std::exchange(unreleased_->keysAndIds, {})) add(key, '-' + id);
+    for (const auto& [key, held] : held_) {
+      for (const auto& lease : held.ends) add(key, '+' + lease.first);
+    }
+    return batches;
+  }
+
+  /// False unless Redis answered.
+  bool send(Batch batch) {
+    const ForkGuard guard{ForkGuard::Kind::Call};
+    const std::string& key = batch.key;
+    {
+      const std::lock_guard lock{mutex_};
+      std::erase_if(batch.changes, [&](const std::string& change) {
+        return change.front() == '+' && endOf(key, change.substr(1)) == nullptr;
+      });
+    }
+    if (batch.changes.empty()) return false;
+    const Deadline newEnd = endFromNow();
+    const bool isAnswered = client_.call(key, batch.changes).isAnswered;
+
+    std::vector<std::string> releases;
+    {
+      const Deadline now = Deadline::clock::now();
+      const std::lock_guard lock{mutex_};
+      for (const std::string& change : batch.changes) {
+        const std::string id = change.substr(1);
+        if (Deadline* const end = endOf(key, id)) {
+          if (isAnswered && std::exchange(*end, newEnd) < now) ++late_;
+        } else if (change.front() == '+' || !isAnswered) {  // a renewal that crossed a release has put the lease back
+          releases.push_back('-' + id);
+        }
+      }
+    }
+    if (!releases.empty() && !(isAnswered && client_.call(key, releases).isAnswered)) {
+      for (const std::string& change : releases) releaseLater(key, change.substr(1));
+    }
+    return isAnswered;
+  }
+
+  /// The earliest at which a lease can end that is asked for now.
+  [[nodiscard]] Deadline endFromNow() const {
+    return Deadline::clock::now() + std::chrono::nanoseconds{client_.options.lease.value};
+  }
+
+  /// Null unless the lease is held. Under `mutex_`.
+  Deadline* endOf(const std::string& key, const std::string& id) {
     const auto held = held_.find(key);
-    return held != held_.end() && held->second.ids.contains(id);
+    if (held == held_.end()) return nullptr;
+    const auto lease = held->second.ends.find(id);
+    return lease != held->second.ends.end() ? &lease->second : nullptr;
   }
 
   LeaseClient& client_;
@@ -152,6 +207,7 @@ class LeaseKeeper {
   std::condition_variable stopped_;
   std::atomic<bool> isStopping_{false};
   std::map<std::string, Held> held_;
+  std::atomic<Count> late_{0};  // renewals of the present round
   std::shared_ptr<Unreleased> unreleased_ = std::make_shared<Unreleased>();
   std::thread thread_{[this] { run(); }};
 };

@@ -14,7 +14,7 @@
 #include <vector>
 
 #include <ratekit/clock/any_clock.hpp>
-#include <ratekit/detail/store/redis/client/fork_safe_mutex.hpp>
+#include <ratekit/detail/store/redis/client/fork_safety.hpp>
 #include <ratekit/detail/store/redis/lease_keeper.hpp>
 #include <ratekit/detail/store/redis/lines.hpp>
 #include <ratekit/detail/store/redis/mailbox.hpp>

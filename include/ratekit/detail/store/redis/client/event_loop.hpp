@@ -11,7 +11,7 @@
 #include <vector>
 
 #include <ratekit/detail/store/redis/client/async_call.hpp>
-#include <ratekit/detail/store/redis/client/fork_safe_mutex.hpp>
+#include <ratekit/detail/store/redis/client/fork_safety.hpp>
 
 namespace ratekit::redis::detail {
 

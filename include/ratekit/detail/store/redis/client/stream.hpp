@@ -15,6 +15,7 @@
 #include <system_error>
 #include <utility>
 
+#include <ratekit/detail/store/redis/client/fork_safety.hpp>
 #include <ratekit/detail/store/redis/client/poller.hpp>
 #include <ratekit/detail/store/redis/client/tls_session.hpp>
 #include <ratekit/detail/store/redis/client/url.hpp>
@@ -62,14 +63,17 @@ class Stream {
   [[nodiscard]] std::string startTls(std::unique_ptr<TlsSession> session, Deadline::duration timeout) {
     tls_ = std::move(session);
     const Deadline deadline = Deadline::clock::now() + timeout;
-    std::string error = tls_->shakeHands({}, encrypted_);
+    const auto shakeHands = [this](std::string_view input) {
+      return guardedFromFork([&] { return tls_->shakeHands(input, encrypted_); });
+    };
+    std::string error = shakeHands({});
     while (error.empty() && !tls_->isEstablished()) {
       if (Deadline::clock::now() >= deadline) return std::string{noHandshake};
       error = sendEncrypted();
       pollfd socket = interest(false);
       pollFor({&socket, 1}, deadline - Deadline::clock::now());
       const Received received = receiveRaw();
-      if (!received.bytes.empty()) error = tls_->shakeHands(received.bytes, encrypted_);
+      if (!received.bytes.empty()) error = shakeHands(received.bytes);
       if (!received.error.empty()) error = received.error + " during the TLS handshake";
     }
     // The handshake's last message, or the alert that tells the server why there is none.
