@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.21)
 set(layers
     "detail/vocabulary/|parsed|rate[.]|decision|usage|version|limiter|threading|bucket_options|keyed/|calendar[.]"
     "detail/algorithm/|detail/clock/|clock/|reservation|policy[.]|format"
-    "detail/store/|redis/(options|concurrency_options|transport)"
+    "detail/store/|redis/(options|client_options|concurrency_options|transport)"
     "permit[.]"
     "detail/wait/"
     "detail/front/permit_verbs|concurrency_limiter|keyed_concurrency_limiter|adaptive_limiter"

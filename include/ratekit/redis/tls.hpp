@@ -96,7 +96,7 @@ inline TlsSessionFactory makeSessionFactory(const Tls& tls) {
 
 }  // namespace detail
 
-inline Client::Client(std::string_view url, const Tls& tls)
-    : slots_{detail::urlOf(url, detail::makeSessionFactory(tls))} {}
+inline Client::Client(std::string_view url, const Tls& tls, const ClientOptions& options)
+    : slots_{detail::urlOf(url, detail::makeSessionFactory(tls), options)} {}
 
 }  // namespace ratekit::redis

@@ -25,7 +25,9 @@ class Dialer {
       : tls_{std::move(tls)},
         stepTimeout_{std::clamp<Deadline::duration>(timeout, std::chrono::seconds{1}, std::chrono::hours{1})},
         headStart_{std::clamp<Deadline::duration>(timeout / 4, std::chrono::milliseconds{25},
-                                                  std::chrono::milliseconds{250})} {}
+                                                  std::chrono::milliseconds{250})} {
+    ForkHandlers::get();  // here, since a fork could catch the dial's thread halfway through making them
+  }
 
   /// For connecting, for the TLS handshake, and for each command of the login.
   [[nodiscard]] Deadline::duration stepTimeout() const noexcept { return stepTimeout_; }
@@ -109,14 +111,20 @@ class Dialer {
   /// The error, or nothing.
   [[nodiscard]] std::string startTls(Stream& stream, const std::string& host) const {
     ++*handshakes_;
-    std::string error = stream.startTls(tls_(host), stepTimeout_);
+    std::string error = stream.startTls(guardedFromFork([&] { return tls_(host); }), stepTimeout_);
     --*handshakes_;
     return error;
   }
 
-  [[nodiscard]] Dialed dialHost(const Endpoint& endpoint, const Login& login, Liveness liveness) const {
-    const Addresses addresses = resolve(endpoint);
+  [[nodiscard]] Dialed dialHost(const Endpoint& endpoint, Login login, Liveness liveness) const {
+    const Addresses addresses = guardedFromFork([&] { return resolve(endpoint); });
     if (addresses.list.empty()) return {nullptr, endpoint.toString() + ": " + addresses.error};
+    if (login.source) {
+      auto [credentials, error] = login.source->fetch();
+      if (!error.empty()) return {nullptr, endpoint.toString() + ": " + error};
+      if (!credentials.user.empty()) login.user = std::move(credentials.user);
+      login.password = std::move(credentials.password);
+    }
     // In TLS 1.3, a server refuses a client's certificate only after the client has finished its handshake.
     if (addresses.list.size() > 1 || tls_) liveness = Liveness::Ping;
     const auto dialAddress = [*this, addresses, endpoint, login, liveness](std::size_t i) -> Dialed {

@@ -82,6 +82,10 @@ class Node {
       const std::lock_guard lock{mutex_};
       stalled_ = answered ? nullptr : exchange.connection;
     }
+    if (url_.login.source && exchange.reply.isError("NOAUTH")) {  // the next call logs in anew
+      const std::lock_guard lock{mutex_};
+      if (connection_ == exchange.connection) connection_ = nullptr;
+    }
     breaker_.record(epoch, exchange.reply);
   }
 

@@ -28,13 +28,15 @@ class SlotMap {
   explicit SlotMap(const Url& url)
       : url_{url},
         defaultNode_{std::make_shared<Node>(url)},
-        // A cluster has neither sentinels nor databases.
-        refreshAt_{url.primaryName.empty() && url.login.database == 0 ? Deadline::min() : Deadline::max()} {
+        // A cluster has neither sentinels nor databases, and twemproxy hangs up on who asks it for slots.
+        refreshAt_{url.primaryName.empty() && url.login.database == 0 && !url.isSharded ? Deadline::min()
+                                                                                        : Deadline::max()} {
     if (!url.primaryName.empty()) return;
     if (url.endpoints.size() == 1) nodes_[defaultNode_->name()] = defaultNode_;
     for (const Endpoint& endpoint : url.endpoints) nodeAt(endpoint);
   }
 
+  [[nodiscard]] const Url& url() const noexcept { return url_; }
   [[nodiscard]] bool isCluster() const noexcept { return isCluster_; }
 
   void noteCluster() {

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include <ratekit/detail/store/redis/client/credential_source.hpp>
 #include <ratekit/detail/store/redis/client/tls_session.hpp>
 #include <ratekit/detail/vocabulary/percent.hpp>
 #include <ratekit/detail/vocabulary/text.hpp>
@@ -27,6 +29,7 @@ struct Login {
   std::string user;
   std::string password;
   unsigned database = 0;
+  std::shared_ptr<CredentialSource> source{};  // if set, it has the present user and password
 };
 
 struct Url {
@@ -36,6 +39,7 @@ struct Url {
   Login sentinelLogin;
   bool asksForTls = false;
   TlsSessionFactory tls{};  // set by `urlOf`, exactly if `asksForTls`
+  bool isSharded = false;   // the server is a proxy, which spreads keys over others
 };
 
 /// No message quotes the URL: in one that is malformed, any part may be the password.
@@ -126,8 +130,11 @@ class UrlParser {
                                                                : nullptr;
       if (text != nullptr) {
         *text = percentDecoded(value);
+      } else if (isOneOf(name, "sharded")) {
+        if (!isOneOf(value, "true false")) return "has a bad value for sharded; expected sharded=true or sharded=false";
+        url_.isSharded = isOneOf(value, "true");
       } else if (!isOneOf(name, "db")) {
-        return "has an unknown option; expected db, user, password, sentinel-user or sentinel-password";
+        return "has an unknown option; expected db, user, password, sentinel-user, sentinel-password or sharded";
       } else if (const Problem problem = readDatabase(value)) {
         return problem;
       }
@@ -139,11 +146,17 @@ class UrlParser {
 };
 
 /// Throws `std::invalid_argument` if `typed` is malformed, or if only one of the two asks for TLS.
-inline Url urlOf(std::string_view typed, TlsSessionFactory tls) {
+inline Url urlOf(std::string_view typed, TlsSessionFactory tls, const ClientOptions& options = {}) {
   Url url = UrlParser::parse(typed).value();
   if (url.asksForTls && !tls) fail("the Redis URL asks for TLS; pass a redis::Tls too, from <ratekit/redis/tls.hpp>");
   if (!url.asksForTls && tls) fail("with a redis::Tls, the Redis URL must start with rediss:// or rediss+sentinel://");
   url.tls = std::move(tls);
+  if (options.credentials) url.login.source = std::make_shared<CredentialSource>(options.credentials);
+  if (options.sentinelCredentials) {
+    if (url.primaryName.empty())
+      fail("with sentinelCredentials, the Redis URL must start with redis+sentinel:// or rediss+sentinel://");
+    url.sentinelLogin.source = std::make_shared<CredentialSource>(options.sentinelCredentials);
+  }
   return url;
 }
 
