@@ -80,3 +80,18 @@ TEST_CASE_METHOD(WithRulesInOutage, "a rule that is gone leaves no Redis limiter
   }
   CHECK(witness.use_count() == withOneLimiter);
 }
+
+TEST_CASE("a rule's block in Redis lies with its present policy, where a process that started later finds it") {
+  RedisServer server;
+  redis::Client client{server.url()};
+  const auto rules = [](const char* policy) {
+    return std::vector<http::Rule>{{.name = "a", .limiter = Policy::parse(policy)}};
+  };
+  http::RedisRules inRedis{client, patient()};
+  const http::Middleware reloaded{inRedis(rules("3/min"))};
+  reloaded.reload(inRedis(rules("3/h")));
+  const http::Middleware later{http::RedisRules{client, patient()}(rules("3/h"))};
+  const http::Request request{.peer = "203.0.113.7"};
+  REQUIRE(reloaded.client(request).blockFor(1h) == 1);
+  CHECK_FALSE(later.check(request));
+}

@@ -77,7 +77,8 @@ void checkNoneIsGrantedTwice(redis::Transport& holders, redis::Transport& rivals
   std::atomic<int> grantedTwice{0};
   forEachAtOnce(keys, [&](std::size_t i) { grantedTwice += rival.tryAcquire(std::to_string(i)) ? 1 : 0; });
   CHECK(grantedTwice == 0);
-  CHECK(log.text() == "");
+  CAPTURE(log.text());
+  CHECK(log.text().empty());
   forEachAtOnce(keys, [&](std::size_t i) { permits[i].release(); });
 }
 

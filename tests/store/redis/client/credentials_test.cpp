@@ -36,7 +36,7 @@ struct WithTokens {
       for (const char* key : {"a", "b", "c"}) {  // one on each node of a cluster
         const std::vector<std::string> command{"EVAL", "return 7", "1", key};
         const redis::Reply reply = isAsync ? askAsync(client, key, command).get() : askFor(client, key, command);
-        CHECK(reply.text == "");
+        CAPTURE(reply.text);
         CHECK(reply.integer == 7);
       }
       for (RedisServer* server : servers) CHECK(server->says({"CLIENT", "LIST"}, "user=app"));

@@ -79,6 +79,7 @@ TEST_CASE("limits, blocks, tickets and permits hold behind twemproxy") {
 
     CHECK(users.blockFor(key, 1h));
     CHECK_FALSE(users.consume(key));
+    CHECK_FALSE(users.with(Policy::parse("100/s")).consume(key));
   }
   for (RedisServer& server : proxy.servers) CHECK(server({"DBSIZE"}).integer > 0);
 }
