@@ -74,8 +74,8 @@ TEST_CASE_METHOD(WithMovingSlot, "a ticket learns of a faster rate that its reco
   move(stored);
   REQUIRE(faster.consume(key));
   clock.advance(1min);
-  REQUIRE(faster.consume(key, 100));
   finish();
+  REQUIRE((GENERATE(false, true) ? faster : limiter).consume(key, 100));
   CHECK(ticket.settle(0, 0));
   CHECK(limiter.available(key) == 0);
 }
@@ -189,17 +189,20 @@ TEST_CASE("a reshard finishes under a load of tickets, and loses no count", "[.r
 
   // The load follows the tool from slot to slot, at about 400 tickets a second.
   int refused = 0;
+  int tickets = 0;
   for (std::size_t i = 0, slot = 0; reshard.wait_for(2ms) != std::future_status::ready; ++i) {
     while (slot + 1 < slots && source({"CLUSTER", "COUNTKEYSINSLOT", std::to_string(slot)}).integer == 0) ++slot;
     const std::string& key = keys[slot][i % keysPerSlot];
     Ticket ticket = takeAll(need(limiter, key, 5));
-    refused += ticket ? 0 : 1;
+    ++(ticket ? tickets : refused);
     used[key] += i % 2 == 0 && ticket.settle(0, 2) ? 2 : 5;
   }
 
   const Finished finished = reshard.get();
   INFO(finished.output.substr(finished.output.size() - std::min<std::size_t>(finished.output.size(), 400)));
   CHECK(finished.status == 0);
+  CHECK_THAT(source({"CLUSTER", "NODES"}).text, mentions(" connected 200-"));
+  CHECK(tickets > 0);
   CHECK(refused == 0);
   for (RedisServer& node : cluster.nodes) CHECK_THAT(node({"CLUSTER", "NODES"}).text, !mentions("["));
   std::map<std::string, std::int64_t> wrong;

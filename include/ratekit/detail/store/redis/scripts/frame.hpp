@@ -124,7 +124,7 @@ end
 local opens = parts and takes
 local concerns = opens or not (isRequest or verb == 'charge' and not parts or verb == 'block' or verb == 'unblock')
 local ledger, isUnreadable
-if concerns or isFaster then
+if concerns or rate ~= heldRate then
   $loadLedger
   ledger, isUnreadable = loadLedger(key, period, opens)
   -- The rate so far is news to a record that was on another node when the bucket took it on.
