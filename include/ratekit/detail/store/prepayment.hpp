@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <list>
 #include <map>
@@ -30,6 +31,9 @@ inline std::uint64_t forkCount() {
 /// A batch is a ticket: what is left of it goes back by settlement. Keys are texts, and every operation has a policy.
 class Prepayment final : public StoreWrapper {
  public:
+  /// Keys beyond this many go to the store call by call, until an account that holds no batch makes way.
+  static constexpr std::size_t maxAccounts = 10'000;
+
   Prepayment(Store& inner, Count largestBatch, Nanos lifetime)
       : StoreWrapper{inner}, clock_{inner.clockOf({})}, largestBatch_{largestBatch}, lifetime_{lifetime} {}
   Prepayment(const Prepayment&) = delete;
@@ -61,13 +65,20 @@ class Prepayment final : public StoreWrapper {
     const std::lock_guard lock{mutex_};
     const auto entry = accounts_.find(operation.key.text());
     if (entry == accounts_.end()) return;
-    Batch& batch = entry->second.batch;
+    Account& account = entry->second;
+    Batch& batch = account.batch;
+    if (operation.verb == Verb::Block || operation.verb == Verb::Reset || operation.verb == Verb::Charge) {
+      // The store may have granted a batch just before the change: one that has arrived since, or is on its way.
+      batch.end = longAgo;
+      account.isRefillStale = true;
+    }
     if (operation.upTo && operation.onlyLooks() && batch.isUsable(operation, clock_.now())) {
       operation.result.amount = least(operation.result.amount + batch.left, operation.n);
     }
     if (std::exchange(operation.extra, 0) == 0) return;
     const Receipt& receipt = *std::exchange(operation.receipt, nullptr);
     if (operation.verb == Verb::Take && operation.booking.n > 0) keepBatch(batch, operation, receipt);
+    if (account.isRefillStale) batch.end = longAgo;
   }
 
  private:
@@ -76,14 +87,18 @@ class Prepayment final : public StoreWrapper {
     Time at = longAgo;  // when it was asked for
     Time end = longAgo;
     Policy policy = Policy::unlimited();
-    Decision decision{};  // on the take that brought it, as if the rest were not taken
-    Count spent = 0;      // since that take
-    Receipt receipt{};
+    // The `remaining` of the one and the level of the other are as if none of the batch were taken.
+    Decision decision{};
+    Receipt receipt{};  // its booking's epoch tells this batch from every other
+
+    [[nodiscard]] Count spent() const noexcept { return receipt.booking.n - left; }
+
+    [[nodiscard]] bool isOfSameLimit(const Operation& operation) const noexcept {
+      return PolicyAccess::settings(policy).sharesUsageWith(PolicyAccess::settings(*operation.policy));
+    }
 
     [[nodiscard]] bool isUsable(const Operation& operation, Time now) const noexcept {
-      return now >= at && now < end &&
-             PolicyAccess::settings(policy).kind == PolicyAccess::settings(*operation.policy).kind &&
-             PolicyAccess::settings(policy).numbers == PolicyAccess::settings(*operation.policy).numbers;
+      return now >= at && now < end && isOfSameLimit(operation) && policy == *operation.policy;
     }
   };
 
@@ -93,6 +108,7 @@ class Prepayment final : public StoreWrapper {
     Count demand = 0;
     Count earlierDemand = 0;  // in the span before
     bool isRefilling = false;
+    bool isRefillStale = false;  // the key has changed since the refill was asked for, so that batch only goes back
   };
 
   /// What one operation brings along: batches to give back first, and the receipt of the batch that it asks for.
@@ -140,20 +156,22 @@ class Prepayment final : public StoreWrapper {
   /// The lock is held.
   void serve(Operation& operation, Time now) {
     auto entry = accounts_.find(operation.key.text());
-    if (operation.usesBooking() && std::exchange(operation.isPrepaid, false)) {
-      // A batch that has been replaced meanwhile cannot take it back.
-      if (entry != accounts_.end() && entry->second.batch.at == operation.booking.time)
-        entry->second.batch.left += operation.n;
-      operation.booking = {};
-      operation.result.isApplied = true;
+    if (operation.verb == Verb::Undo || operation.verb == Verb::Cancel) {
+      // Where the batch has gone back meanwhile, the store undoes the take like any other.
+      if (std::exchange(operation.isPrepaid, false) && entry != accounts_.end() &&
+          entry->second.batch.receipt.booking.epoch == operation.booking.epoch) {
+        entry->second.batch.left += std::exchange(operation.booking, {}).n;
+        operation.result.isApplied = true;
+      }
       return;
     }
     // A leaky bucket's places are for certain times, and so cannot be kept for later.
     const bool isPlain = operation.isRequest() && !operation.upTo && operation.terms == nullptr &&
                          operation.receipt == nullptr && operation.n > 0 && operation.policy->capacity() != unlimited &&
-                         operation.policy->algorithm() != AlgorithmKind::LeakyBucket;
+                         operation.usage == nullptr && operation.policy->algorithm() != AlgorithmKind::LeakyBucket;
     const bool isPlainTake = isPlain && operation.verb == Verb::Take;
-    if (entry == accounts_.end() && isPlainTake) entry = accounts_.try_emplace(std::string{operation.key.text()}).first;
+    const bool isNew = entry == accounts_.end() && isPlainTake;
+    if (isNew) entry = accounts_.try_emplace(std::string{operation.key.text()}).first;
     if (entry == accounts_.end()) return;
 
     Account& account = entry->second;
@@ -161,9 +179,13 @@ class Prepayment final : public StoreWrapper {
     if (isPlain && account.batch.isUsable(operation, now) && account.batch.left >= operation.n) {
       return answerFrom(account.batch, operation, now);
     }
-    if (operation.onlyLooks() || operation.notes.attachment != nullptr) return;
+    const OnExit keepCap{[&] {
+      if (isNew && accounts_.size() > maxAccounts) accounts_.erase(entry);
+    }};
+    if (operation.notes.attachment != nullptr) return;
+    if (operation.onlyLooks() && !isMisledBy(account.batch, operation, now)) return;
 
-    // Whatever else changes the key does so on its true usage.
+    // Whatever else reads or changes the key does so on its true usage.
     auto* made = new Errands{*this};
     operation.notes.attachment = made;
     made->giveBack(entry->first, account.batch);
@@ -171,12 +193,19 @@ class Prepayment final : public StoreWrapper {
     const Count wanted = least(most(account.demand, account.earlierDemand), largestBatch_) - operation.n;
     if (isPlainTake && wanted > 0 && !account.isRefilling) {
       account.isRefilling = true;
+      account.isRefillStale = false;
       made->askedAt = now;
       made->refilled = &account;
       made->refill = &operation;
       operation.extra = wanted;
       operation.receipt = &made->receipt;
     }
+  }
+
+  /// Whether the store's answer to a look would count the rest of the batch as used. To `available`, `amend` adds it.
+  static bool isMisledBy(const Batch& batch, const Operation& look, Time now) noexcept {
+    return look.verb == Verb::Peek && batch.left > 0 && batch.isOfSameLimit(look) &&
+           !(look.upTo && look.usage == nullptr && batch.isUsable(look, now));
   }
 
   /// A batch is as large as the recent demand, so it shrinks when traffic does, and a key that is used once takes no
@@ -192,7 +221,7 @@ class Prepayment final : public StoreWrapper {
 
   static void answerFrom(Batch& batch, Operation& operation, Time now) noexcept {
     Decision& decision = operation.result.decision = batch.decision;
-    decision.remaining = most(decision.remaining - batch.spent - operation.n, 0);
+    decision.remaining = most(decision.remaining - batch.spent() - operation.n, 0);
     if (decision.resetAfter != never)
       decision.resetAfter -= std::chrono::nanoseconds{least(now - batch.at, decision.resetAfter.count())};
     operation.result.untilMore = decision.resetAfter.count();
@@ -200,16 +229,18 @@ class Prepayment final : public StoreWrapper {
     operation.result.isApplied = true;
     if (operation.verb != Verb::Take) return;
     batch.left -= operation.n;
-    batch.spent += operation.n;
     markPrepaid(operation, batch);
   }
 
+  /// Gives the operation the booking that the store would have made for it, at the time of the batch.
   static void markPrepaid(Operation& operation, const Batch& batch) noexcept {
-    operation.booking = {operation.n, {}, batch.at};
+    const Booking& whole = batch.receipt.booking;
+    const Wide spent = product(batch.spent(), PolicyAccess::settings(batch.policy).numbers.period);
+    operation.booking = {operation.n, whole.level + spent, whole.time, whole.epoch};
     operation.isPrepaid = true;
   }
 
-  void keepBatch(Batch& batch, Operation& operation, const Receipt& receipt) const noexcept {
+  void keepBatch(Batch& batch, Operation& operation, const Receipt& receipt) noexcept {
     const Decision& decision = operation.result.decision;
     const Policy& policy = *operation.policy;
     Nanos lasts = lifetime_;
@@ -219,8 +250,11 @@ class Prepayment final : public StoreWrapper {
       lasts = least(lasts, decision.resetAfter.count() - (lingers ? policy.rate().period().count() : 0));
     }
     const Time at = static_cast<const Errands*>(operation.notes.attachment)->askedAt;
-    batch = {operation.booking.n - operation.n, at, after(at, lasts), policy, decision, 0, receipt};
-    batch.receipt.booking = operation.booking;
+    batch = {operation.booking.n - operation.n, at, after(at, lasts), policy, decision, receipt};
+    batch.decision.remaining += operation.n;
+    Booking& booking = batch.receipt.booking = operation.booking;
+    booking.level = excess(booking.level, product(operation.n, PolicyAccess::settings(policy).numbers.period));
+    booking.epoch = ++batches_;
     markPrepaid(operation, batch);
   }
 
@@ -233,7 +267,8 @@ class Prepayment final : public StoreWrapper {
       Account& account = entry->second;
       const bool isIdle = &account != &current && !account.isRefilling && now >= account.batch.end;
       if (isIdle) errands.giveBack(entry->first, account.batch);
-      entry = isIdle && until(account.since, now) / 2 >= lifetime_ ? accounts_.erase(entry) : std::next(entry);
+      const bool mayGo = accounts_.size() > maxAccounts || until(account.since, now) / 2 >= lifetime_;
+      entry = isIdle && mayGo ? accounts_.erase(entry) : std::next(entry);
     }
   }
 
@@ -249,6 +284,7 @@ class Prepayment final : public StoreWrapper {
   std::mutex mutex_;
   std::map<std::string, Account, std::less<>> accounts_;
   std::string hand_;  // the key that was swept last
+  std::uint64_t batches_ = 0;
   std::uint64_t forks_ = forkCount();
 };
 
