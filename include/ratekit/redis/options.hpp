@@ -14,7 +14,7 @@ namespace ratekit::redis {
 enum class OnFailure : std::uint8_t {
   Open,    ///< admit
   Closed,  ///< refuse
-  Local,   ///< ask a limiter in this process, with the same policy
+  Local,   ///< ask a limiter in this process, with the same policy and the blocks that this process set
 };
 
 namespace detail {
@@ -44,12 +44,13 @@ struct Options {
   ratekit::detail::DurationArg timeout = std::chrono::milliseconds{100};
   /// Told the cause of every failed call, on the calling thread. Without it, one in 10 s goes to standard error.
   std::function<void(const std::string& cause)> onError{};
-  /// Repeat a refusal without asking Redis, until its `retryAfter`. A refund or reset by another process goes unseen.
+  /// Repeat a refusal without asking Redis, until its `retryAfter` and for at most 5 s. For that long, a refund, reset
+  /// or unblock by another process goes unseen.
   bool rememberRefusals = false;
   /// In a cluster, put all limits of one key in one slot, so that they are decided in one call. The keys have another
   /// format, so a limiter that turns this on starts at rest, and shares nothing with one that has it off.
   bool colocate = false;
-  /// Take up to this many at once, and hand them out in this process. 0 for none.
+  /// Take up to this many at once, and hand them out in this process, for up to 10,000 keys at a time. 0 for none.
   ratekit::detail::CountArg prepay = 0;
   /// How long such a batch may be used.
   ratekit::detail::DurationArg prepayFor = std::chrono::seconds{1};

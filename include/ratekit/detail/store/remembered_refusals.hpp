@@ -58,6 +58,7 @@ class RememberedRefusals final : public StoreWrapper {
     Time at;
     Time end;
     Decision decision;
+    bool isBlocked;
   };
 
   struct Slot {
@@ -66,6 +67,14 @@ class RememberedRefusals final : public StoreWrapper {
   };
 
   using Slots = std::array<Slot, 4096>;
+
+  /// Nothing tells this process of another's refund, reset or unblock, so a long refusal is checked this often.
+  static constexpr Nanos longestMemory = 5'000'000'000;
+
+  /// Equal is not enough: 60/min equals 1/s, but is another limit.
+  static bool isSamePolicy(const Policy& a, const Policy& b) {
+    return a == b && PolicyAccess::settings(a).sharesUsageWith(PolicyAccess::settings(b));
+  }
 
   static bool isPlainRequest(const Operation& operation) noexcept {
     return operation.isRequest() && !operation.upTo && operation.terms == nullptr &&
@@ -84,12 +93,13 @@ class RememberedRefusals final : public StoreWrapper {
     const Locked locked{slot->lock};
     const std::optional<Refusal>& known = slot->refusal;
     if (!known || now < known->at || now >= known->end || known->n != operation.n ||
-        known->key != operation.key.text() || known->policy != *operation.policy) {
+        known->key != operation.key.text() || !isSamePolicy(known->policy, *operation.policy)) {
       return;
     }
     Decision& decision = operation.result.decision = known->decision;
     if (decision.retryAfter != never) decision.retryAfter -= std::chrono::nanoseconds{now - known->at};
     if (decision.resetAfter != never) decision.resetAfter -= std::chrono::nanoseconds{now - known->at};
+    operation.result.isBlocked = known->isBlocked;
     operation.result.isApplied = true;
   }
 
@@ -100,12 +110,14 @@ class RememberedRefusals final : public StoreWrapper {
     }
     const Decision& decision = operation.result.decision;
     const Time now = operation.notes.now;
-    // What never ends by itself ends by a reset, which we would otherwise never hear of.
-    const Time end = after(now, decision.retryAfter == never ? 1'000'000'000 : decision.retryAfter.count());
+    // What never ends by itself ends only by such a change, so it is checked sooner.
+    const Nanos lasts = decision.retryAfter == never ? 1'000'000'000 : decision.retryAfter.count();
+    const Time end = after(now, least(lasts, longestMemory));
     Slot& slot = *findSlot(hash);
     const Locked locked{slot.lock};
     if (versions_[hash % versions_.size()] != operation.notes.version) return;
-    slot.refusal = {std::string{operation.key.text()}, *operation.policy, operation.n, now, end, decision};
+    slot.refusal = {std::string{operation.key.text()}, *operation.policy, operation.n, now, end, decision,
+                    operation.result.isBlocked};
   }
 
   void forget(std::uint64_t hash) const noexcept {
