@@ -25,32 +25,37 @@ class Ticket {
   [[nodiscard]] const Decision& decision() const noexcept { return decision_; }
 
   /// Tells the true cost of the need at `index`. Above the estimate the rest is charged; below it, what still counts is
-  /// given back. Throws on a bad index or cost, or a need that is settled. False if a store did not confirm the change.
-  /// A refused ticket took nothing, and settles nothing.
+  /// given back. Throws on a bad index or cost, or a need that is settled. False if a store did not confirm the change;
+  /// then `isSettled` tells whether to try again. A refused ticket took nothing, and settles nothing.
   bool settle(detail::CountArg index, detail::CountArg cost) { return prepare(index, cost)->apply(); }
 
-  /// Settles at 0 every need that is not settled yet.
-  bool cancel() { return prepareCancel()->apply(); }
+  /// Settles at 0 every need that is not settled yet, and was not told a higher cost. It can be called again.
+  bool cancel() { return settlement_.cancel()->apply(); }
+
+  /// False while the need can be settled: at first, and after an attempt that is known to have changed nothing. An
+  /// attempt that may have reached the store is never repeated. Throws on a bad index.
+  [[nodiscard]] bool isSettled(detail::CountArg index) const {
+    return settlement_.isSettled(checkedIndex("isSettled", index));
+  }
 
  private:
   friend detail::TicketAccess;
 
-  std::shared_ptr<detail::Adjustments> prepare(detail::CountArg index, detail::CountArg cost) {
+  [[nodiscard]] std::size_t checkedIndex(const char* verb, detail::CountArg index) const {
     if (index.value < 0 || index.value >= size_) {
-      detail::fail("settle was given the index ", index.value, "; the ticket has ", size_, " needs, from 0");
+      detail::fail(verb, " was given the index ", index.value, "; the ticket has ", size_, " needs, from 0");
     }
-    detail::checkedAmount("settle", cost);
-    if (!settlement_) return std::make_shared<detail::Adjustments>();
-    return settlement_->settle(static_cast<std::size_t>(index.value), cost.value);
+    return static_cast<std::size_t>(index.value);
   }
 
-  std::shared_ptr<detail::Adjustments> prepareCancel() {
-    return settlement_ ? settlement_->cancel() : std::make_shared<detail::Adjustments>();
+  std::shared_ptr<detail::Adjustments> prepare(detail::CountArg index, detail::CountArg cost) {
+    const std::size_t checked = checkedIndex("settle", index);
+    return settlement_.settle(checked, detail::checkedAmount("settle", cost));
   }
 
   Decision decision_;
   detail::Count size_ = 0;
-  std::unique_ptr<detail::Settlement> settlement_;
+  detail::Settlement settlement_;
 };
 
 namespace detail {
@@ -60,8 +65,7 @@ struct TicketAccess {
   static std::vector<Operation> open(Ticket& ticket, std::span<const Need> needs) {
     std::vector<Operation> operations = operationsOf(needs);
     ticket.size_ = static_cast<Count>(needs.size());
-    ticket.settlement_ = std::make_unique<Settlement>();
-    for (std::size_t i = 0; i < needs.size(); ++i) ticket.settlement_->add(needs[i], operations[i]);
+    for (std::size_t i = 0; i < needs.size(); ++i) ticket.settlement_.add(needs[i], operations[i]);
     operations.resize(arrangeNeeds(operations).size());
     return operations;
   }
@@ -69,7 +73,7 @@ struct TicketAccess {
   static void close(Ticket& ticket, std::span<const Operation> applied) noexcept {
     ticket.decision_ = summarize(applied);
     Settlement::record(applied);
-    if (!ticket) ticket.settlement_.reset();
+    if (!ticket) ticket.settlement_ = {};
   }
 
   static auto prepare(Ticket& ticket, CountArg index, CountArg cost) { return ticket.prepare(index, cost); }

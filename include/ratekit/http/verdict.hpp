@@ -32,7 +32,8 @@ struct Verdict {
 
   /// To be called once the response is sent. It gives the cost back to rules that do not count that status, and frees
   /// the request's places in flight. A 503 or 504 tells an `AdaptiveLimiter` of overload. It acts once for all copies
-  /// of the verdict; without it the cost stays charged, and the last copy frees the places.
+  /// of the verdict; without it the cost stays charged, and the last copy frees the places. A later call only repeats a
+  /// giving back that is known not to have reached its store.
   void finish(int responseStatus) const noexcept {
     if (open) open->finish(responseStatus);
   }
@@ -42,6 +43,10 @@ struct Verdict {
   bool settle(std::string_view rule, detail::CountArg cost) const {
     return detail::OpenCharges::prepare(open.get(), rule, cost)->apply();
   }
+
+  /// False while `settle` or `finish` can still change the rule's charge: at first, and after an attempt that is known
+  /// to have changed nothing. True for a rule that did not apply.
+  [[nodiscard]] bool isSettled(std::string_view rule) const { return !open || open->isSettled(rule); }
 };
 
 /// A decision on a request, for logs and metrics.

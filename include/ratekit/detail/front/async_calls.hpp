@@ -83,7 +83,10 @@ auto startSettle(const asio::any_io_executor& executor, std::shared_ptr<Adjustme
   const auto start = [](const asio::any_io_executor& on, auto handler, const std::shared_ptr<Adjustments>& job) {
     Completion<> completion{on, std::move(handler), [job] { return std::tuple{job->isConfirmed()}; }};
     std::make_shared<AsyncWait>(on, job, std::move(completion), AsyncWait::OnCancel::Ignore)
-        ->apply(job->operations, [] { return AsyncWait::FollowUp{}; });
+        ->apply(job->operations, [&own = *job] {
+          own.conclude();
+          return AsyncWait::FollowUp{};
+        });
   };
   return asio::async_initiate<Token, SettleSignature>(Initiation{executor, start}, token, std::move(adjustments));
 }

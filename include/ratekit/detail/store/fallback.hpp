@@ -1,11 +1,17 @@
 #pragma once
 
+#include <atomic>
+#include <mutex>
+
+#include <ratekit/detail/store/ledger.hpp>
 #include <ratekit/detail/store/store.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
 
 namespace ratekit::detail {
 
 /// Answers in place of a store that is down, which by itself refuses.
+///
+/// The stand-in also gets a copy of each block that this process sets, so that an outage lets no blocked key in.
 class Fallback final : public StoreWrapper {
  public:
   /// Lets a store in memory stand in, or without one admits everything.
@@ -14,6 +20,7 @@ class Fallback final : public StoreWrapper {
 
   void answerEarly(Operation& operation) override {
     if (operation.usesBooking() && operation.isBookedInFallback) return applyToStandIn(operation);
+    blocksSeenBy(operation) = blocks_.load();
     inner().answerEarly(operation);
   }
 
@@ -21,14 +28,54 @@ class Fallback final : public StoreWrapper {
     inner().amend(operation);
     if (operation.verb == Verb::Take && operation.n > 0) operation.isBookedInFallback = false;
     if (operation.isRequest()) {
-      if (operation.result.decision.reason == Reason::StoreDown) answerRequest(operation);
+      if (operation.result.decision.reason == Reason::StoreDown) return answerRequest(operation);
+      if (operation.verb == Verb::Take && !operation.isRefused() && operation.result.amount > 0) dropBlock(operation);
     } else if (standIn_ != nullptr && !operation.usesBooking()) {
-      // A reset always reaches both, or the next outage would bring back what it cleared.
-      if (!operation.result.isConfirmed || operation.verb == Verb::Reset) applyToStandIn(operation);
+      copyChange(operation);
     }
   }
 
  private:
+  /// How many blocks had been copied when the operation set out. The store is not in memory, so this note is free.
+  static Count& blocksSeenBy(Operation& operation) noexcept { return operation.notes.limit; }
+
+  void copyChange(Operation& operation) {
+    if (operation.verb == Verb::Block) return copyBlock(operation);
+    // These always reach both, or the next outage would bring back what they cleared.
+    const bool clears = operation.verb == Verb::Reset || operation.verb == Verb::Unblock;
+    if (operation.result.isConfirmed && !clears) return;
+    if (operation.verb == Verb::Charge && operation.receipt != nullptr) return chargeOnce(operation);
+    applyToStandIn(operation);
+  }
+
+  /// A settlement that the store did not get can be tried again, but the stand-in has had its part.
+  void chargeOnce(const Operation& operation) {
+    Count& charged = operation.receipt->chargedInFallback;
+    if (operation.n <= charged) return;
+    Operation rest{operation.store, operation.key, operation.policy, Verb::Charge, operation.n - charged};
+    rest.receipt = operation.receipt;
+    applyToStandIn(rest);
+    charged = operation.n;
+  }
+
+  void copyBlock(Operation& operation) {
+    if (operation.changesNothing()) return;
+    const std::lock_guard lock{blocking_};
+    applyToStandIn(operation);
+    ++blocks_;
+    blocksEnd_ = most(blocksEnd_.load(), after(standIn_->clockOf(operation).now(), operation.span));
+  }
+
+  /// The store has admitted the key, so any block of it was lifted elsewhere, or never arrived.
+  void dropBlock(Operation& admitted) {
+    if (blocksSeenBy(admitted) == 0 || standIn_->clockOf(admitted).now() >= blocksEnd_) return;
+    const std::lock_guard lock{blocking_};
+    // The admission may be older than a block that was set while it was on its way. The next one will tell.
+    if (blocksSeenBy(admitted) != blocks_) return;
+    Operation unblock{admitted.store, admitted.key, admitted.policy, Verb::Unblock};
+    succeeds([&] { applyToStandIn(unblock); });  // the caller must get what it was charged for
+  }
+
   void answerRequest(Operation& operation) {
     Result& result = operation.result;
     if (standIn_ == nullptr) {
@@ -50,6 +97,7 @@ class Fallback final : public StoreWrapper {
     copy.store = standIn_;
     copy.location = {};
     copy.notes = {};
+    copy.usage = nullptr;  // the stand-in knows only this process's share of an outage
     copy.result.isApplied = false;
     const Nanos ahead = hasOtherClock_ ? standIn_->clockOf(copy).now() - clockOf(copy).now() : 0;
     {
@@ -74,6 +122,9 @@ class Fallback final : public StoreWrapper {
 
   Store* standIn_;
   bool hasOtherClock_;
+  std::mutex blocking_;  // held to write the next two, with the stand-in's blocks
+  std::atomic<Count> blocks_{0};
+  std::atomic<Time> blocksEnd_{longAgo};  // of the longest, by the stand-in's clock
 };
 
 }  // namespace ratekit::detail

@@ -20,6 +20,7 @@ struct Receipt {
   std::int64_t ledgerId = 0;         // in Redis
   Count serial = 0;
   Count refundedBefore = 0;
+  Count chargedInFallback = 0;          // by attempts to settle above the estimate
   const Receipt* sharedWith = nullptr;  // that of the need which this one was merged into
 };
 

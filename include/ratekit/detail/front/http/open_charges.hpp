@@ -35,8 +35,8 @@ class OpenCharges {
   std::vector<TalliedPermit> permits;
 
   void finish(int status) noexcept {
-    if (isFinished_.exchange(true)) return;
     giveBack(status);
+    if (isFinished_.exchange(true)) return;
     for (TalliedPermit& permit : permits) permit.end(status == 503 || status == 504 ? &Permit::drop : &Permit::release);
   }
 
@@ -47,30 +47,56 @@ class OpenCharges {
     });
   }
 
-  /// Null if there is nothing to do. Only the first status counts.
+  /// Null if there is nothing to do. Only the first status counts; a later call repeats what is known not to have
+  /// reached its store.
   std::shared_ptr<Adjustments> prepareGiveBack(int status) {
-    int none = unanswered;
-    if (charged.empty() || !status_.compare_exchange_strong(none, status)) return nullptr;
-    return settlement.cancel([&](std::size_t i) { return charged[i] && !charged[i]->counts(status); });
+    if (charged.empty()) return nullptr;
+    if (int first = unanswered; !status_.compare_exchange_strong(first, status)) status = first;
+    const auto goesBack = [&](std::size_t i) { return charged[i] && !charged[i]->counts(status); };
+    for (std::size_t i = 0; i < charged.size(); ++i) {
+      if (goesBack(i) && !settlement.isSettled(i)) return settlement.cancel(goesBack);
+    }
+    return nullptr;
+  }
+
+  /// Whether neither `settle` nor `finish` can change the rule's charge any more.
+  [[nodiscard]] bool isSettled(std::string_view rule) const {
+    const std::size_t index = indexOf(rule);
+    if (index == charged.size() || settlement.isSettled(index)) return true;
+    return status_ != unanswered && !isUncounted(index) && !settles(rule);
   }
 
   /// A rule that did not apply to the request, or has had its cost back, has nothing to settle.
   static std::shared_ptr<Adjustments> prepare(OpenCharges* open, std::string_view rule, CountArg cost) {
     checkedAmount("settle", cost);
     if (open == nullptr) return std::make_shared<Adjustments>();
-    if (std::count(open->settlingRules->begin(), open->settlingRules->end(), rule) == 0) {
+    if (!open->settles(rule)) {
       fail("there is no rule ", quote(rule), " to settle; name one that has `settles` set");
     }
-    const int status = open->status_;
-    const auto found = std::find_if(open->charged.begin(), open->charged.end(), [&](const auto& terms) {
-      return terms && terms->rule == rule && (status == unanswered || terms->counts(status));
-    });
-    if (found == open->charged.end()) return std::make_shared<Adjustments>();
-    return open->settlement.settle(static_cast<std::size_t>(found - open->charged.begin()), cost.value);
+    const std::size_t index = open->indexOf(rule);
+    if (index == open->charged.size() || (open->isUncounted(index) && open->settlement.isSettled(index))) {
+      return std::make_shared<Adjustments>();
+    }
+    return open->settlement.settle(index, cost.value);
   }
 
  private:
   static constexpr int unanswered = -1;
+
+  [[nodiscard]] bool settles(std::string_view rule) const {
+    return std::find(settlingRules->begin(), settlingRules->end(), rule) != settlingRules->end();
+  }
+
+  /// The size of `charged` if the rule took nothing.
+  [[nodiscard]] std::size_t indexOf(std::string_view rule) const {
+    const auto isRule = [rule](const auto& terms) { return terms && terms->rule == rule; };
+    return static_cast<std::size_t>(std::find_if(charged.begin(), charged.end(), isRule) - charged.begin());
+  }
+
+  [[nodiscard]] bool isUncounted(std::size_t index) const noexcept {
+    const int status = status_;
+    return status != unanswered && !charged[index]->counts(status);
+  }
 
   std::atomic<int> status_{unanswered};
   std::atomic<bool> isFinished_{false};
