@@ -41,9 +41,16 @@ class Ring {
 
  private:
   static constexpr std::size_t keptSlots = 64;
+  static constexpr std::size_t mostIdleSlots = 65'536;
 
-  /// Grows when full, and shrinks when mostly empty.
+  /// Grows when full, and shrinks when mostly empty. So that the next burst finds its room, all but a very large one
+  /// first stays mostly empty for as many pushes as it has slots.
   RATEKIT_DETAIL_NOINLINE void fit() {
+    if (size_ < slots_.size() && mask_ < mostIdleSlots) {
+      sparsePushes_ = size_ + 1 < mask_ / 8 ? sparsePushes_ + 1 : 0;
+      if (sparsePushes_ <= mask_) return;
+    }
+    sparsePushes_ = 0;
     std::size_t capacity = mask_ > keptSlots ? keptSlots : 2;
     while (capacity < 2 * size_) capacity *= 2;
 
@@ -65,6 +72,7 @@ class Ring {
   std::size_t mask_ = 0;
   std::size_t first_ = 0;
   std::size_t size_ = 0;
+  std::size_t sparsePushes_ = 0;
 };
 
 }  // namespace ratekit::detail
