@@ -19,13 +19,24 @@ enum class Outcome : std::uint8_t { Admitted, Refused, ShadowRefused, StoreDown 
 /// What has become of one rule's requests. Thread-safe.
 class Tally {
  public:
-  void add(Outcome outcome) noexcept {
-    stripes_.own().requests[static_cast<std::size_t>(outcome)].fetch_add(1, std::memory_order_relaxed);
+  Tally() = default;
+  Tally(const Tally&) = delete;
+  Tally& operator=(const Tally&) = delete;
+  ~Tally() { delete stripes_.load(); }
+
+  void add(Outcome outcome) {
+    Stripes<Counters>* stripes = stripes_.load(std::memory_order_acquire);
+    if (stripes == nullptr) [[unlikely]] {
+      stripes = makeStripes();
+    }
+    stripes->own().requests[static_cast<std::size_t>(outcome)].fetch_add(1, std::memory_order_relaxed);
   }
 
   [[nodiscard]] std::uint64_t sum(Outcome outcome) noexcept {
+    Stripes<Counters>* stripes = stripes_.load(std::memory_order_acquire);
+    if (stripes == nullptr) return 0;
     std::uint64_t total = 0;
-    for (const Counters& stripe : stripes_.all()) total += stripe.requests[static_cast<std::size_t>(outcome)];
+    for (const Counters& stripe : stripes->all()) total += stripe.requests[static_cast<std::size_t>(outcome)];
     return total;
   }
 
@@ -36,7 +47,13 @@ class Tally {
     std::array<std::atomic<std::uint64_t>, 4> requests{};
   };
 
-  Stripes<Counters> stripes_;
+  RATEKIT_DETAIL_NOINLINE Stripes<Counters>* makeStripes() {
+    auto made = std::make_unique<Stripes<Counters>>();
+    Stripes<Counters>* found = nullptr;
+    return stripes_.compare_exchange_strong(found, made.get()) ? made.release() : found;
+  }
+
+  std::atomic<Stripes<Counters>*> stripes_{nullptr};  // made for the first request, since many rules never get one
 };
 
 /// A permit whose places count as in flight in a tally.
