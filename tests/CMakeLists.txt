@@ -46,7 +46,8 @@ ratekit_test(exact algorithm/*.cpp vocabulary/rate_test.cpp)
 ratekit_test(core THREADS clock/*.cpp front/*.cpp store/memory/threads_test.cpp vocabulary/policy_test.cpp wait/*.cpp)
 target_sources(ratekit_core_test PRIVATE front/in_flight/adaptive_test.cpp front/in_flight/concurrency_test.cpp)
 if(NOT WIN32)  # it has no aligned_alloc
-  ratekit_test(memory store/memory/*allocation_test.cpp store/memory/key_table_test.cpp store/memory/snapshot_test.cpp support/allocations.cpp)
+  ratekit_test(memory store/memory/*allocation_test.cpp store/memory/key_table_test.cpp store/memory/many_limits_test.cpp
+               store/memory/snapshot_test.cpp support/allocations.cpp)
 endif()
 
 if(TARGET ratekit_redis_server)

@@ -31,6 +31,7 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
   KeyedLimiter(const Policy& policy, Clock clock, KeyedOptions options) requires ClockLike<Clock>
       : store_{std::make_shared<Store>(detail::PolicyAccess::settings(policy), std::move(clock), options)} {
     store_->validate(policy);
+    store_->table.open();
   }
 
   // A template, so that braces after the policy always mean options.
@@ -51,10 +52,11 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
   [[nodiscard]] std::int64_t capacity(View key) const { return policy(key).capacity(); }
 
   /// The policy of keys that have none of their own.
-  [[nodiscard]] Policy policy() const { return detail::PolicyAccess::policy(store_->policy()); }
+  [[nodiscard]] Policy policy() const { return detail::PolicyAccess::policy(store_->table.policy()); }
   [[nodiscard]] Policy policy(View key) const { return detail::PolicyAccess::policy(store_->policyOf(key)); }
 
-  /// Gives one key its own policy, which is never forgotten or evicted. What is used stays used.
+  /// Gives one key its own policy, which is never forgotten or evicted. What is used stays used. In another limit it is
+  /// converted, unless the key has used more there already.
   void setPolicy(View key, const Policy& policy) {
     if (!detail::isValidKey<Key>(key)) detail::fail("setPolicy was given a key of over 1024 bytes");
     changePolicy(key, detail::settingsFor(policy, clock()));
@@ -66,18 +68,16 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
 
   /// Changes the policy of all keys that have none of their own. It visits every key held.
   void reconfigure(const Policy& policy) {
-    std::vector<std::weak_ptr<detail::Line>> lines;
+    std::vector<detail::KeyLine> lines;
     store_->reconfigure(detail::settingsFor(policy, clock()), lines);
-    for (const auto& weak : lines) {
-      if (const auto line = weak.lock()) detail::Waiter::wake(*line, store_->clockOf({}), detail::Change::Restarted);
-    }
+    for (const detail::KeyLine& each : lines) wake(each, detail::Change::Restarted);
   }
 
   /// Writes each key's usage, block and own policy to a binary `std::ostream`, and flushes it. Other threads may go on
   /// calling. Throws if the stream fails.
   template <class Traits>
   void save(std::basic_ostream<char, Traits>& out) const requires detail::snapshot::StringIntegerOrEnum<Key> {
-    detail::snapshot::Saver<Key, Traits>{out}.save(*store_);
+    detail::snapshot::Saver<Key, Traits>{out, store_->table}.save(detail::snapshot::readClocks(store_->clock));
   }
 
   /// Adds what `save` wrote to this limiter's usage, less what has faded since. Throws with the cause, and changes
@@ -85,30 +85,19 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
   template <class Traits>
   void load(std::basic_istream<char, Traits>& in) requires detail::snapshot::StringIntegerOrEnum<Key> {
     const std::string content = detail::snapshot::BlockReader<Traits>{in}.readContent();
-    detail::snapshot::Loader<Key, Clock>{*store_, content}.load([this](detail::Line& line, bool policyChanged) {
-      const detail::Change change = policyChanged ? detail::Change::Restarted : detail::Change::Blocked;
-      detail::Waiter::wake(line, store_->clockOf({}), change);
+    detail::snapshot::Loader<Key, Clock>{*store_, content}.load([this](const detail::KeyLine& line, bool isNewPolicy) {
+      wake(line, isNewPolicy ? detail::Change::Restarted : detail::Change::Blocked);
     });
   }
 
   /// Forgets all keys at rest now, which otherwise happens bit by bit.
-  void sweep() {
-    store_->tables.forEach([now = store_->clock.now()](auto& table) { table.sweepAll(now); });
-  }
+  void sweep() { store_->table.sweepAll(store_->clock.now()); }
 
-  /// How many keys are held.
-  [[nodiscard]] std::size_t size() const noexcept {
-    std::size_t sum = 0;
-    store_->tables.forEach([&sum](const auto& table) { sum += table.size(); });
-    return sum;
-  }
+  /// How many keys are held, each once for every limit that it uses.
+  [[nodiscard]] std::size_t size() const noexcept { return store_->table.rooms().size(); }
 
   /// How many keys were forgotten while still in use, to make room.
-  [[nodiscard]] std::uint64_t evictions() const noexcept {
-    std::uint64_t sum = 0;
-    store_->tables.forEach([&sum](const auto& table) { sum += table.evictions(); });
-    return sum;
-  }
+  [[nodiscard]] std::uint64_t evictions() const noexcept { return store_->table.evictions(); }
 
   [[nodiscard]] detail::ClockOf<Clock>& clock() noexcept { return store_->clock.get(); }
   [[nodiscard]] const detail::ClockOf<Clock>& clock() const noexcept { return store_->clock.get(); }
@@ -122,6 +111,12 @@ class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, 
   static const Policy* callPolicy() noexcept { return nullptr; }
   [[nodiscard]] detail::Operation operation(const View& key) const noexcept {
     return {store_.get(), detail::toKeyRef<Key>(key)};
+  }
+
+  /// A new policy for a key restarts only the limit that is its own.
+  void wake(const detail::KeyLine& waiting, detail::Change change) {
+    if (waiting.limit && change == detail::Change::Restarted) change = detail::Change::Eased;
+    if (const auto line = waiting.line.lock()) detail::Waiter::wake(*line, store_->clockOf({}), change);
   }
 
   void changePolicy(const View& key, const std::optional<detail::AnySettings>& own) {

@@ -33,6 +33,12 @@ TEST_CASE("a keyed limiter decides as one single limiter per key would") {
     ByName keyed{policy, clock, {.maxKeys = 12}};
     std::map<std::string, PolicyLimiter<ManualClock>> singles;
     std::map<std::string, bool> hasOwn;
+    // A single limiter has no usage in the limits that it has left, so a key must come back to none.
+    const auto prepareFor = [&](const std::string& key, const Policy& next) {
+      const Policy present = keyed.policy(key);
+      if (next.algorithm() == present.algorithm() && next.rate().period() == present.rate().period()) return;
+      keyed.with(next).refund(key, INT64_MAX);
+    };
     Decision last;
     for (int step = 0; step < 300; ++step) {
       const std::string key(static_cast<std::size_t>(3 * dice.upTo(11)), 'k');
@@ -55,14 +61,18 @@ TEST_CASE("a keyed limiter decides as one single limiter per key would") {
         case 8: {
           hasOwn[key] = dice.oneIn(2);
           single.reconfigure(hasOwn[key] ? policyOf(dice.settings(dice.kind())) : policy);
+          prepareFor(key, single.policy());
           hasOwn[key] ? keyed.setPolicy(key, single.policy()) : keyed.clearPolicy(key);
           break;
         }
         case 9:
-          keyed.reconfigure(policy = policyOf(dice.settings(dice.kind())));
+          policy = policyOf(dice.settings(dice.kind()));
           for (auto& other : singles) {
-            if (!hasOwn[other.first]) other.second.reconfigure(policy);
+            if (hasOwn[other.first]) continue;
+            other.second.reconfigure(policy);
+            prepareFor(other.first, policy);
           }
+          keyed.reconfigure(policy);
           break;
         case 10: REQUIRE(decideAll(need(keyed, key, n)) == single.decide(n)); break;
         default: REQUIRE(keyed.decide(key, n) == single.decide(n));

@@ -102,7 +102,7 @@ class ClientLimits {
       if (limit.isShared || limit.charge.rule->limit.gate() != nullptr) continue;
       detail::Operation operation = limit.operation(verb, 0);
       operation.span = span;
-      if (detail::applyOne(operation).isConfirmed) ++confirmed;
+      if (limit.charge.rule->limit.change(operation)) ++confirmed;
     }
     return confirmed;
   }

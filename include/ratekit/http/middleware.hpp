@@ -42,8 +42,8 @@ class Middleware {
   /// Like `check`, but blocks through the delay of a leaky bucket.
   [[nodiscard]] Verdict admit(const Request& request) const { return detail::admit(*shared_->rules.get(), request); }
 
-  /// Puts other rules in force, under traffic. It never cuts usage: a rule's counts last while its name, algorithm and
-  /// period do. If it throws for a bad rule, the old ones stay.
+  /// Puts other rules in force, under traffic. It converts and cuts nothing: a rule's usage and blocks last while its
+  /// name does. If it throws for a bad rule, the old ones stay.
   void reload(const std::vector<Rule>& rules) const {
     const std::lock_guard lock{shared_->reloading};
     replace(rules, shared_->rules.get()->options);

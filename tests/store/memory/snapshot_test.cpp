@@ -288,7 +288,10 @@ TEST_CASE("a key's own policy comes back, unless the limiter has set one") {
   CHECK(after.available("kept") == 20);
   CHECK(after.available("replaced") == 70);
   CHECK(after.consume("freed", 1000));
-  CHECK(after.size() == 2);
+  // As after `setPolicy`, the limit that a key has left keeps its usage.
+  CHECK(after.with(before.policy("replaced")).available("replaced") == 20);
+  CHECK(after.with(before.policy("freed")).available("freed") == 20);
+  CHECK(after.size() == 4);
 }
 
 TEST_CASE("a load adds to the usage that a limiter has") {

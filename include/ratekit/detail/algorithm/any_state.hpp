@@ -8,13 +8,16 @@
 namespace ratekit::detail {
 
 /// The state of any algorithm in 24 bytes: two numbers, or a log on the heap. All zeros is at rest for every one.
+/// The numbers leave room for a tag, which is the store's to use.
 class AnyState {
  public:
   using Log = SlidingLogAlgorithm::State;
 
+  static constexpr unsigned lastTag = 255;
+
   explicit AnyState(Time start) noexcept : time{start} {}
-  AnyState(const AnyState& other) : time{other.time} {
-    other.hasLog() ? void(log() = *other.low_.log) : setNumbers(other.numbers());
+  AnyState(const AnyState& other) : time{other.time}, low_{other.low_}, high_{other.high_} {
+    if (hasLog()) low_.log = new Log{*other.low_.log};
   }
   AnyState(AnyState&& other) noexcept : time{other.time}, low_{other.low_}, high_{other.high_} { other.setNumbers({}); }
   AnyState& operator=(AnyState other) noexcept {
@@ -27,25 +30,30 @@ class AnyState {
     if (hasLog()) destroy(low_.log);
   }
 
-  [[nodiscard]] Wide numbers() const noexcept { return {low_.number, high_}; }
+  [[nodiscard]] Wide numbers() const noexcept { return {low_.number, high_ >> flagBits}; }
   void setNumbers(Wide numbers) noexcept {
     low_.number = numbers.low;
-    high_ = numbers.high;
+    high_ = numbers.high << flagBits | tag();
   }
+
+  [[nodiscard]] unsigned tag() const noexcept { return static_cast<unsigned>(high_ & lastTag); }
+  void setTag(unsigned next) noexcept { high_ = high_ - tag() + next; }
 
   [[nodiscard]] const Log* findLog() const noexcept { return hasLog() ? low_.log : nullptr; }
   Log& log() {
     if (!hasLog()) low_.log = new Log{time};
-    high_ = logMark;
+    high_ |= logMark;
     return *low_.log;
   }
 
   Time time;
 
  private:
-  static constexpr std::uint64_t logMark = UINT64_MAX;  // no number gets this high
+  // The high number stays below 2^53. Under it lie the mark of a log, and the tag.
+  static constexpr unsigned flagBits = 9;
+  static constexpr std::uint64_t logMark = lastTag + 1;
 
-  [[nodiscard]] bool hasLog() const noexcept { return high_ == logMark; }
+  [[nodiscard]] bool hasLog() const noexcept { return (high_ & logMark) != 0; }
   RATEKIT_DETAIL_NOINLINE static void destroy(Log* log) noexcept { delete log; }
 
   union {

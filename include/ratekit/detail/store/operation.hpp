@@ -93,7 +93,7 @@ struct Location {
   const void* site = nullptr;  // null for this process, or the way to a server
   std::uintptr_t part = 0;     // here, the limit's lock; there, the keys that one call can hold, or `alone`
   std::uint64_t hash = 0;      // of the key
-  void* table = nullptr;       // of a keyed limiter
+  void* room = nullptr;        // of a keyed limiter: where the operation has a place for its new key
 };
 
 /// What a wrapper hangs on an operation until its transaction is over.
@@ -142,7 +142,8 @@ struct Operation {
     Count limit = 0;
     bool isInBatch = false;
     bool isInvalid = false;
-    bool needsRoom = false;  // for a new key
+    bool isOwnLimit = false;  // it is on the limit of the key's own policy
+    bool needsRoom = false;   // for a new key
     bool hasRoom = false;
   } notes;
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,6 +7,7 @@
 
 #include <ratekit/clock/any_clock.hpp>
 #include <ratekit/detail/front/http/limiter_arg.hpp>
+#include <ratekit/detail/front/http/own_stores.hpp>
 #include <ratekit/keyed_concurrency_limiter.hpp>
 
 namespace ratekit::http::detail {
@@ -16,8 +16,8 @@ namespace ratekit::http::detail {
 /// own, which it hands on to the next rule of its name.
 class RuleLimit {
  public:
-  /// Changes nothing in `before`, until `takeOver`.
-  RuleLimit(const LimiterArg& given, const std::optional<AnyClock>& clock, bool hasPlans, const RuleLimit* before)
+  /// Changes nothing in `before`, until `takeOver`. With `hasTickets`, its charges may be settled after a reload.
+  RuleLimit(const LimiterArg& given, const std::optional<AnyClock>& clock, bool hasTickets, const RuleLimit* before)
       : given_{given}, store_{given.store}, gate_{given.gate} {
     if (given.inFlight) {
       ownPermits_ = before != nullptr && before->ownPermits_
@@ -25,26 +25,37 @@ class RuleLimit {
                         : std::make_shared<KeyedConcurrencyLimiter<>>(*given.inFlight);
       gate_ = PermitGate::of(*ownPermits_);
     } else if (given.policy && !given.store) {
-      openOwnStores(*given.policy, clock, hasPlans, before);
+      own_ = before != nullptr && before->own_ ? before->own_ : OwnStores{*given.policy, clock};
+      store_ = own_->storeFor(*given.policy);
+      store_->validate(*given.policy);
+      bringsPolicy_ = hasTickets;
     }
   }
 
   /// Gives the limiter that was handed on this rule's limit. What is used stays used.
   void takeOver() const {
     if (ownPermits_ && given_.inFlight) ownPermits_->setLimit(*given_.inFlight);
-    if (own_ && given_.policy) own_->adopt(PolicyAccess::settings(*given_.policy));
+    if (own_ && given_.policy) own_->adopt(*given_.policy);
   }
 
   /// Null unless the rule limits work in flight. Then it has no store.
   [[nodiscard]] const PermitGate* gate() const noexcept { return gate_ ? &*gate_ : nullptr; }
 
   [[nodiscard]] const std::shared_ptr<Store>& storeFor(const Policy* plan) const noexcept {
-    return plan != nullptr && alignedPlans_ && isAligned(plan->algorithm()) ? alignedPlans_ : store_;
+    return plan != nullptr && own_ ? own_->storeFor(*plan) : store_;
   }
 
   /// The policy that a call brings to the store, if any.
   [[nodiscard]] const Policy* callPolicy(const Policy* plan) const noexcept {
-    return plan != nullptr || own_ || !given_.policy ? plan : &*given_.policy;
+    return plan != nullptr || !bringsPolicy_ || !given_.policy ? plan : &*given_.policy;
+  }
+
+  /// Applies a block, an unblock or a reset, and returns whether the store confirmed it.
+  [[nodiscard]] bool change(const Operation& operation) const {
+    const bool isConfirmed = applyOne(operation).isConfirmed;
+    if (isConfirmed && own_)
+      own_->shareBlock(operation, operation.policy != nullptr ? *operation.policy : *given_.policy);
+    return isConfirmed;
   }
 
   /// Where there is no plan.
@@ -54,41 +65,21 @@ class RuleLimit {
 
   [[nodiscard]] StoreCounts counts() const {
     StoreCounts counts;
-    for (Store* store : {store_.get(), alignedPlans_.get()}) {
-      if (store != nullptr) store->unwrapped().addCounts(counts);
+    if (own_) {
+      own_->addCounts(counts);
+    } else if (store_) {
+      store_->unwrapped().addCounts(counts);
     }
     return counts;
   }
 
  private:
-  using OwnStore = KeyedStore<std::string, AnyClock>;
-
-  /// Without a clock, aligned windows follow UTC, as they do in Redis, and all else `steady_clock`.
-  void openOwnStores(const Policy& policy, const std::optional<AnyClock>& clock, bool hasPlans,
-                     const RuleLimit* before) {
-    const AnySettings& settings = PolicyAccess::settings(policy);
-    const auto open = [&](const AnyClock& real) {
-      return std::make_shared<OwnStore>(settings, clock.value_or(real), KeyedOptions{});
-    };
-    if (before != nullptr && before->own_ && before->own_->policy().sharesUsageWith(settings)) {
-      own_ = before->own_;
-      alignedPlans_ = before->alignedPlans_;
-    } else {
-      own_ = open(isAligned(policy.algorithm()) ? AnyClock{std::chrono::system_clock{}} : AnyClock{});
-      own_->validate(policy);
-    }
-    if (hasPlans && !alignedPlans_ && !clock && !isAligned(policy.algorithm())) {
-      alignedPlans_ = open(std::chrono::system_clock{});
-    }
-    store_ = own_;
-  }
-
   LimiterArg given_;
   std::shared_ptr<Store> store_;
   std::optional<PermitGate> gate_;
 
-  std::shared_ptr<OwnStore> own_;
-  std::shared_ptr<Store> alignedPlans_;  // where `own_` goes by `steady_clock`
+  bool bringsPolicy_ = true;  // a store of its own has the policy already, until the next reload
+  std::optional<OwnStores> own_;
   std::shared_ptr<KeyedConcurrencyLimiter<>> ownPermits_;
 };
 

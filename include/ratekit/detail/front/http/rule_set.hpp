@@ -41,7 +41,8 @@ struct PreparedRule {
   /// `before` is the rule of the same name that it replaces, if any.
   PreparedRule(const Rule& rule, const Options& options, const PreparedRule* before)
       : given{rule},
-        limit{rule.limiter, options.clock, rule.plan != nullptr, before != nullptr ? &before->limit : nullptr},
+        limit{rule.limiter, options.clock, rule.settles || !rule.countStatus.empty(),
+              before != nullptr ? &before->limit : nullptr},
         quotedName{detail::quotedName(rule.name)},
         tally{before != nullptr ? before->tally : std::make_shared<Tally>()} {
     requireFitForWorkInFlight(rule);

@@ -8,17 +8,21 @@
 #include <utility>
 
 #include <ratekit/detail/store/joint_take.hpp>
-#include <ratekit/detail/store/memory/key_tables.hpp>
+#include <ratekit/detail/store/memory/key_table.hpp>
 #include <ratekit/policy.hpp>
 
 namespace ratekit::detail {
 
-/// A keyed limiter's clock and tables, and the short ways to take from them, which need no transaction.
+inline const AnySettings* broughtBy(const Policy* policy) noexcept {
+  return policy != nullptr ? &PolicyAccess::settings(*policy) : nullptr;
+}
+
+/// A keyed limiter's clock and table, and the short ways to take from them, which need no transaction.
 template <KeyLike K, ClockLike Clock>
 class DirectTakes {
  public:
   DirectTakes(const AnySettings& policy, Clock source, KeyedOptions options)
-      : clock{std::move(source)}, tables{policy, options} {}
+      : clock{std::move(source)}, table{policy, options} {}
 
   /// The short way for one take: returns `take(meter)`. Where that is not enough, as when the key finds no room or the
   /// policy has changed, it returns `otherwise()`, which should apply an operation.
@@ -27,8 +31,8 @@ class DirectTakes {
     if (!isValidKey<K>(key)) [[unlikely]] {
       return otherwise();
     }
-    const Hashed<K> hashed = tables.hashed(key);
-    tables.own().shardOf(hashed.hash).prefetch(hashed.hash);  // the cache miss passes while the clock is read
+    const Hashed<K> hashed = table.hashed(key);
+    table.shardOf(hashed.hash).prefetch(hashed.hash);  // the cache miss passes while the clock is read
     return takeAt(clock.now(), hashed, policy, take, otherwise);
   }
 
@@ -39,12 +43,11 @@ class DirectTakes {
                                    Take take, Otherwise otherwise) {
     constexpr std::size_t lookAhead = 32;
     std::array<std::uint64_t, lookAhead> hashes{};
-    KeyTable<K>& table = tables.own();
     const Time now = clock.now();
     for (std::size_t first = 0; first < keys.size(); first += lookAhead) {
       const auto some = keys.subspan(first, least(keys.size() - first, lookAhead));
       for (std::size_t i = 0; i < some.size(); ++i) {
-        hashes[i] = isValidKey<K>(some[i]) ? tables.hashed(some[i]).hash : 0;
+        hashes[i] = isValidKey<K>(some[i]) ? table.hashed(some[i]).hash : 0;
         table.shardOf(hashes[i]).prefetchTags(hashes[i]);
       }
       for (std::size_t i = 0; i < some.size(); ++i) table.shardOf(hashes[i]).prefetchSlot(hashes[i]);
@@ -58,10 +61,9 @@ class DirectTakes {
 
   RATEKIT_DETAIL_HOT bool takePartIn(JointTake& joint) {
     const KeyView<K> key = fromKeyRef<K>(joint.current().key);
-    KeyTable<K>& table = tables.own();
     // A sweep waits for locks, so it is left to the long way.
-    if (!isValidKey<K>(key) || table.isSweepDue()) return false;
-    const Hashed<K> hashed = tables.hashed(key);
+    if (!isValidKey<K>(key) || !table.isOpen() || table.isSweepDue()) return false;
+    const Hashed<K> hashed = table.hashed(key);
     Shard<K>& shard = table.shardOf(hashed.hash);
     shard.prefetch(hashed.hash);
     const Time now = joint.read(clock);
@@ -76,20 +78,10 @@ class DirectTakes {
   }
 
   ClockHolder<Clock> clock;
-  KeyTables<K> tables;
+  KeyTable<K> table;  // which the short ways expect to be open
 
  private:
   enum class Added : std::uint8_t { Yes, No, TryAgain };
-
-  /// Whether the call's policy can judge the entry with no change of rate or table. If so, the entry gets it.
-  RATEKIT_DETAIL_INLINE static bool takesAsItIs(KeyEntry& entry, const Policy* policy) noexcept {
-    if (policy == nullptr && entry.overrides == nullptr) return true;
-    const AnySettings& brought = policy != nullptr ? PolicyAccess::settings(*policy) : entry.own;
-    if (!brought.sharesUsageWith(entry.own)) return false;
-    if (entry.held != nullptr && Allowance::of(brought) != Allowance::of(entry.settings)) return false;
-    entry.settings = brought;
-    return true;
-  }
 
   static const AnySettings& settingsOf(const Policy* brought, const Shard<K>& shard) noexcept {
     return brought != nullptr ? PolicyAccess::settings(*brought) : shard.policy();
@@ -97,7 +89,7 @@ class DirectTakes {
 
   template <class Take, class Otherwise>
   RATEKIT_DETAIL_INLINE auto takeAt(Time now, Hashed<K> key, const Policy* policy, Take take, Otherwise otherwise) {
-    Shard<K>& shard = tables.own().shardOf(key.hash);
+    Shard<K>& shard = table.shardOf(key.hash);
     std::unique_lock lock{shard};
     const AnySettings& settings = settingsOf(policy, shard);
     AnyState* state = shard.findReady(key, settings);
@@ -105,9 +97,9 @@ class DirectTakes {
       return takeFromEntry(*lock.release(), now, key, policy, take, otherwise);
     }
     const auto result = withUnblockedMeter(settings, *state, now, take);
-    const bool hasEarned = tables.own().countCall(shard);
+    const bool hasEarned = table.countCall(shard);
     lock.release()->unlock();
-    if (hasEarned) tables.tidy(tables.own(), now);
+    if (hasEarned) table.tidy(now);
     return result;
   }
 
@@ -115,17 +107,18 @@ class DirectTakes {
   template <class Take, class Otherwise>
   RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT auto takeFromEntry(Shard<K>& shard, Time now, Hashed<K> key,
                                                                 const Policy* policy, Take take, Otherwise otherwise) {
-    KeyTable<K>& table = tables.own();
     std::unique_lock lock{shard, std::adopt_lock};
     for (Added added = Added::TryAgain; added == Added::TryAgain;) {
       if (!lock) lock.lock();
-      KeyEntry entry = shard.open(key, now, [this] { return clock.now(); });
-      if (!takesAsItIs(entry, policy)) break;
+      KeyEntry entry = shard.open(key, broughtBy(policy), now, [this] { return clock.now(); });
+      if (!entry.keepsAllowance()) break;
       const auto result = take(entry.meter);
+      // A key whose block has ended gets back on the shortest way.
+      if (entry.held != nullptr && entry.meter.changed() && entry.blockedUntil != longAgo) shard.keep(key, entry);
       table.countCall(shard);
       if (entry.held != nullptr || !entry.meter.changed() || (added = add(key, entry, lock)) == Added::Yes) {
         lock.unlock();
-        tables.tidy(table, now);
+        table.tidy(now);
         return result;
       }
     }
@@ -136,15 +129,15 @@ class DirectTakes {
   /// Stores a new key, unless it is at rest. In a full table it unlocks, and makes room for another try.
   RATEKIT_DETAIL_NOINLINE Added add(Hashed<K> key, KeyEntry& entry, std::unique_lock<Shard<K>>& lock) {
     if (entry.isAtRest()) return Added::Yes;
-    KeyTable<K>& table = tables.own();
-    if (!table.takeRoom()) {
-      const Share share = entry.share();
+    Room& room = *lock.mutex()->openLimit(entry.settings).room;
+    if (!table.takeRoom(room)) {
+      const Rooms::Handle kept = room.share();
+      const Newcomer newcomer{room, key.hash, entry.share(), entry.meter.clock()};
       lock.unlock();
-      const bool evicts = table.options().whenFull == WhenFull::Evict;
-      return evicts && table.makeRoom(key.hash, share, entry.meter.clock()) ? Added::TryAgain : Added::No;
+      return table.options().whenFull == WhenFull::Evict && table.makeRoom(newcomer) ? Added::TryAgain : Added::No;
     }
-    OnExit giveUpRoom{[&] { table.releaseRoom(); }};
-    lock.mutex()->keep(key, entry, Allowance::of(entry.settings));
+    OnExit giveUpRoom{[&] { room.release(); }};
+    lock.mutex()->keep(key, entry);
     giveUpRoom.dismiss();
     return Added::Yes;
   }

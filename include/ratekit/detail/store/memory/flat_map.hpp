@@ -92,6 +92,19 @@ class FlatMap {
     return slot;
   }
 
+  /// Runs `edit(value)`, on an empty one if the key has none, and keeps it unless it `isEmpty()` afterwards.
+  template <std::invocable<Value&> Edit>
+  void change(Hashed<K> key, Edit edit, const Hasher& hasher) {
+    Slot* slot = find(key);
+    if (slot == nullptr) slot = &insert(key, {}, hasher);
+    const OnExit dropIfEmpty{[&] {
+      if (!slot->value.isEmpty()) return;
+      erase(*slot, hasher);
+      shrinkIfSparse(hasher);
+    }};
+    edit(slot->value);
+  }
+
   void erase(Slot& slot, const Hasher& hasher) {
     const Block table = block();
     auto i = static_cast<std::size_t>(&slot - table.slots);
@@ -136,6 +149,10 @@ class FlatMap {
     return nullptr;
   }
 
+  void forEach(std::invocable<Slot&> auto action) const {
+    findIf(0, [&](Slot& slot) { return action(slot), false; });
+  }
+
   /// Visits entries from the cursor on, up to the next gap after `visit` has returned true. The table may change
   /// between calls: a whole scan still visits no key twice, and each that was there throughout.
   /// `lookAhead(value, isNear)` is shown the values that come soon, twice each, to fetch what they point to.
@@ -166,7 +183,12 @@ class FlatMap {
   }
 
   void releaseIfEmpty() noexcept {
-    if (size_ == 0) release(exchangeBlock({}));
+    if (size_ == 0 && hasSlots()) release(exchangeBlock({}));
+  }
+
+  void swap(FlatMap& other) noexcept {
+    exchangeBlock(other.exchangeBlock(block()));
+    std::swap(size_, other.size_);
   }
 
  private:

@@ -4,30 +4,50 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <mutex>
+#include <span>
 #include <vector>
 
+#include <ratekit/detail/store/memory/forgetting.hpp>
 #include <ratekit/detail/store/memory/search_budget.hpp>
-#include <ratekit/detail/store/memory/shard.hpp>
 #include <ratekit/keyed/options.hpp>
 
 namespace ratekit::detail {
+
+/// A key that wants a place in a limit that is full.
+struct Newcomer {
+  Room& room;
+  std::uint64_t hash;
+  Share share;  // of its limit, that it wants
+  Time now;
+  bool isWaiter = false;
+};
 
 /// The shards of a keyed limiter, and what keeps their keys few: forgetting, the cap, and eviction.
 /// Those that say so are called with a shard locked; the others lock one shard at a time.
 template <KeyLike K>
 class KeyTable {
  public:
-  KeyTable(const AnySettings& policy, KeyedOptions options, const Hasher& hasher)
-      : options_{options}, shards_(shardCount(options.maxKeys)), bounds_(shards_.size()), mask_{shards_.size() - 1} {
-    for (std::size_t i = 0; i < shards_.size(); ++i) shards_[i].setUp(policy, hasher, bounds_[i]);
-  }
+  KeyTable(const AnySettings& policy, KeyedOptions options)
+      : options_{options},
+        mask_{shardCount(options.maxKeys) - 1},
+        context_{Hasher{}, Rooms{options.maxKeys}},
+        firstPolicy_{policy} {}
 
+  /// Makes the shards, which are most of an empty table's memory. It comes before all that names a shard.
+  void open() {
+    if (!isOpen()) makeShards();
+  }
+  [[nodiscard]] bool isOpen() const noexcept { return isOpen_.load(std::memory_order_acquire); }
+
+  [[nodiscard]] Hashed<K> hashed(KeyView<K> key) const { return {key, hasher().template hash<K>(key)}; }
+  [[nodiscard]] const Hasher& hasher() const noexcept { return context_.hasher; }
   [[nodiscard]] Shard<K>& shardOf(std::uint64_t hash) noexcept { return shards_[indexOf(hash)]; }
   [[nodiscard]] std::vector<Shard<K>>& shards() noexcept { return shards_; }
+  [[nodiscard]] Rooms& rooms() noexcept { return context_.rooms; }
   [[nodiscard]] KeyedOptions options() const noexcept { return options_; }
-  [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_relaxed); }
   [[nodiscard]] std::uint64_t evictions() const noexcept { return evictions_.load(std::memory_order_relaxed); }
-  [[nodiscard]] bool hasRoom() const noexcept { return size() < options_.maxKeys; }
 
   /// The policy of keys that have none of their own.
   [[nodiscard]] AnySettings policy() {
@@ -35,26 +55,27 @@ class KeyTable {
     return shards_.front().policy();
   }
 
+  /// Has `change(shard)` make `next` the policy of each shard, which it finds unlocked. One change runs at a time.
+  void changePolicy(const AnySettings& next, std::invocable<Shard<K>&> auto change) {
+    const std::lock_guard lock{changing_};
+    firstPolicy_ = next;
+    for (Shard<K>& shard : shards_) change(shard);
+  }
+
   /// Counts one more key, if the cap allows. A shard may be locked.
-  bool takeRoom() noexcept {
-    std::size_t held = size();
-    do {
-      if (held >= options_.maxKeys) return false;
-    } while (!size_.compare_exchange_weak(held, held + 1, std::memory_order_relaxed));
+  bool takeRoom(Room& room) noexcept {
+    if (!room.tryAdd()) return false;
     earn(creditPerKey);
     return true;
   }
 
-  /// Counts more keys, whatever the cap.
-  void forceRoom(std::size_t keys) noexcept { size_.fetch_add(keys, std::memory_order_relaxed); }
-  void releaseRoom(std::size_t keys = 1) noexcept { size_.fetch_sub(keys, std::memory_order_relaxed); }
-
-  /// Grows the shards once for so many more keys, which saves moving each key several times.
-  void expect(std::size_t keys) {
+  /// Grows the shards once for so many more keys in a limit, which saves moving each key several times.
+  void expect(const AnySettings& policy, std::size_t keys) {
     const std::size_t share = keys / shards_.size();
-    for (Shard<K>& shard : shards_) {
+    for (Shard<K>& shard : share > 1 ? std::span{shards_} : std::span<Shard<K>>{}) {
       const Locked locked{shard};
-      shard.reserve(shard.size() + share);
+      auto& states = shard.openLimit(policy).states;
+      states.reserve(states.size() + share, hasher());
     }
   }
 
@@ -69,38 +90,33 @@ class KeyTable {
     return true;
   }
   [[nodiscard]] bool isSweepDue() const noexcept { return credit_.load(std::memory_order_relaxed) >= creditPerRound; }
-  void earn(std::ptrdiff_t credit = creditPerRound) noexcept { credit_.fetch_add(credit, std::memory_order_relaxed); }
 
-  void sweepSome(Time now) {
-    const std::ptrdiff_t budget = credit_.exchange(0, std::memory_order_relaxed);
-    if (budget >= creditPerRound) {
-      sweepUntil(now, idleShardsPerRound, [&](std::size_t visits) {
-        return visits >= keysPerPause || credit_.load(std::memory_order_relaxed) < -budget;
-      });
+  /// Spends the credit that calls have earned.
+  void tidy(Time now) noexcept {
+    if (isSweepDue()) [[unlikely]] {
+      sweepSome(now);
     }
-    // Drop unused credit, so that a quiet hour cannot pay for one long sweep.
-    earn(least(budget + credit_.exchange(0, std::memory_order_relaxed), 0));
   }
+
+  /// For a table that may get no calls of its own.
+  void tidyUnasked(Time now) noexcept {
+    earn(creditPerRound);
+    spendCredit(now);
+  }
+
+  /// Runs whenever calls have paid for a sweep. To be set before the table is used.
+  std::function<void()> onSweep;
 
   void sweepAll(Time now) {
     for (Shard<K>& shard : shards_) {
       const Locked locked{shard};
-      releaseRoom(shard.sweep(now));
-      shard.releaseIfEmpty();
+      Forgetting<K>{shard, now}.sweepAndRelease();
     }
   }
 
-  /// Frees a place for a newcomer that wants `share` of its limit. Another thread may take the place first.
-  RATEKIT_DETAIL_NOINLINE bool makeRoom(std::uint64_t hash, Share share, Time now) {
-    return findRoom(hash, share, now, [&](Shard<K>& shard, typename Shard<K>::Slot& victim) {
-      if (shard.evict(victim, now)) evictions_.fetch_add(1, std::memory_order_relaxed);
-      releaseRoom();
-    });
-  }
-
-  bool couldMakeRoom(std::uint64_t hash, Share share, Time now) {
-    return findRoom(hash, share, now, [](Shard<K>& /*shard*/, typename Shard<K>::Slot& /*victim*/) {});
-  }
+  /// Frees a place. Another thread may take it first.
+  RATEKIT_DETAIL_NOINLINE bool makeRoom(const Newcomer& newcomer) { return findRoom(newcomer, true); }
+  bool couldMakeRoom(const Newcomer& newcomer) { return findRoom(newcomer, false); }
 
   /// The answer to a newcomer for whom there is no room.
   [[nodiscard]] Decision tableFull(Count limit, Time now) const noexcept {
@@ -128,10 +144,39 @@ class KeyTable {
     return static_cast<std::size_t>(hash >> 56U) & mask_;
   }
 
+  RATEKIT_DETAIL_NOINLINE void makeShards() {
+    const std::lock_guard lock{changing_};
+    if (isOpen()) return;
+    std::vector<ShardBounds> bounds(mask_ + 1);
+    std::vector<Shard<K>> shards(mask_ + 1);
+    for (std::size_t i = 0; i <= mask_; ++i) shards[i].setUp(firstPolicy_, context_, bounds[i]);
+    bounds_ = std::move(bounds);
+    shards_ = std::move(shards);
+    isOpen_.store(true, std::memory_order_release);
+  }
+
+  void earn(std::ptrdiff_t credit) noexcept { credit_.fetch_add(credit, std::memory_order_relaxed); }
+
+  RATEKIT_DETAIL_NOINLINE void sweepSome(Time now) noexcept {
+    spendCredit(now);
+    if (onSweep) onSweep();
+  }
+
+  void spendCredit(Time now) noexcept {
+    const std::ptrdiff_t budget = credit_.exchange(0, std::memory_order_relaxed);
+    if (budget >= creditPerRound) {
+      sweepUntil(now, false, idleShardsPerRound, [&](std::size_t visits) {
+        return visits >= keysPerPause || credit_.load(std::memory_order_relaxed) < -budget;
+      });
+    }
+    // Drop unused credit, so that a quiet hour cannot pay for one long sweep.
+    earn(least(budget + credit_.exchange(0, std::memory_order_relaxed), 0));
+  }
+
   /// Sweeps shards that may hold a key at rest, until `enough(keys visited)`. It goes round once at most, and
   /// stops after `mostPassed` in a row that hold none. Returns the visits that no forgotten key paid for.
   template <std::predicate<std::size_t> Enough>
-  std::size_t sweepUntil(Time now, std::size_t mostPassed, Enough enough) {
+  std::size_t sweepUntil(Time now, bool isForWaiter, std::size_t mostPassed, Enough enough) {
     const std::size_t first = hand_.load(std::memory_order_relaxed);
     std::size_t visits = 0;
     std::size_t unpaid = 0;
@@ -142,22 +187,20 @@ class KeyTable {
       if (passed > 0) continue;
       Shard<K>& shard = shards_[i & mask_];
       const Locked locked{shard};
-      const std::size_t held = shard.size();
-      const std::size_t freed = shard.sweep(now);
-      const std::size_t cost = held - least(held, creditPerKey * freed);
-      releaseRoom(freed);
+      const auto [visited, forgotten] = Forgetting<K>{shard, now, isForWaiter}.sweep();
+      const std::size_t cost = visited - least(visited, creditPerKey * forgotten);
       earn(-static_cast<std::ptrdiff_t>(cost));
       unpaid += cost;
-      if (enough(visits += held)) break;
+      if (enough(visits += visited)) break;
     }
     hand_.store(next & mask_, std::memory_order_relaxed);
     return unpaid;
   }
 
-  template <class Evict>
-  bool findRoom(std::uint64_t hash, Share newcomer, Time now, Evict evict) {
+  bool findRoom(const Newcomer& newcomer, bool takesPlace) {
+    const auto hasRoom = [&] { return !newcomer.room.isFull(); };
     if (hasRoom()) return true;
-    const std::ptrdiff_t balance = budget_.earn(now);
+    const std::ptrdiff_t balance = budget_.earn(newcomer.now);
     const bool isSmall = options_.maxKeys <= smallTable;
     const std::size_t mostVisits = isSmall       ? SIZE_MAX
                                    : balance > 0 ? SearchBudget::mostSaved
@@ -165,38 +208,41 @@ class KeyTable {
     // Eviction finds keys at rest too, so a flood need not buy a sweep with every key.
     const bool evicts = options_.whenFull == WhenFull::Evict;
     if (isSmall || (evicts ? credit_.load(std::memory_order_relaxed) >= 0 : balance > 0)) {
-      const std::size_t unpaid =
-          sweepUntil(now, SIZE_MAX, [&](std::size_t visits) { return hasRoom() || visits >= mostVisits; });
+      const std::size_t unpaid = sweepUntil(newcomer.now, newcomer.isWaiter, SIZE_MAX,
+                                            [&](std::size_t visits) { return hasRoom() || visits >= mostVisits; });
       if (!evicts) budget_.spend(unpaid);
       // However long a flood lasted, forgetting must resume soon after it.
-      const auto deepest = -static_cast<std::ptrdiff_t>(most(size() / shards_.size(), keysPerPause));
+      const auto deepest = -static_cast<std::ptrdiff_t>(most(newcomer.room.size() / shards_.size(), keysPerPause));
       if (credit_.load(std::memory_order_relaxed) < deepest) credit_.store(deepest, std::memory_order_relaxed);
     }
     if (hasRoom() || !evicts) return hasRoom();
 
     // The victim is the first key no heavier than the newcomer, so that a flood displaces only its own kind. Where
     // searches have been long, the newest key is the likeliest to be such a one.
-    EvictionSearch search{Share{1, 2} < newcomer ? Share{1, newcomer.whole} : newcomer,
+    const Share share = newcomer.share;
+    EvictionSearch search{Share{1, 2} < share ? Share{1, share.whole} : share,
                           static_cast<std::size_t>(most(balance, SearchBudget::perNewcomer)), mostVisits,
-                          balance > 0 ? std::optional{hash} : std::nullopt};
-    bool found = searchShards(search, hash, now, evict);
+                          balance > 0 ? std::optional{newcomer.hash} : std::nullopt};
+    bool found = searchShards(search, newcomer, takesPlace);
     if (balance > 0) budget_.spend(search.visits);
     if (!found && search.lightest) {
       search = {*search.lightest, SIZE_MAX, SIZE_MAX, search.start};
-      found = searchShards(search, hash, now, evict) || (search.lightest && findRoom(hash, newcomer, now, evict));
+      found = searchShards(search, newcomer, takesPlace) || (search.lightest && findRoom(newcomer, takesPlace));
     }
     return found;
   }
 
-  template <class Evict>
-  bool searchShards(EvictionSearch& search, std::uint64_t hash, Time now, Evict evict) {
-    for (std::size_t i = indexOf(hash); i <= indexOf(hash) + mask_; ++i) {
+  bool searchShards(EvictionSearch& search, const Newcomer& newcomer, bool takesPlace) {
+    for (std::size_t i = indexOf(newcomer.hash); i <= indexOf(newcomer.hash) + mask_; ++i) {
       if (search.visits >= (search.lightest ? search.patience : search.mostVisits)) break;
-      if (bounds_[i & mask_].evictable.load(std::memory_order_relaxed) > now) continue;
+      if (bounds_[i & mask_].evictable.load(std::memory_order_relaxed) > newcomer.now) continue;
       Shard<K>& shard = shards_[i & mask_];
       const Locked locked{shard};
-      if (auto* victim = shard.findVictim(search, now)) {
-        evict(shard, *victim);
+      LimitKeys<K>* limit = shard.findLimit(newcomer.room.limit);
+      if (limit == nullptr || limit->evictableAt > newcomer.now) continue;
+      Forgetting<K> forgetting{shard, newcomer.now, newcomer.isWaiter};
+      if (auto* victim = forgetting.findVictim(*limit, search)) {
+        if (takesPlace && forgetting.evict(*limit, *victim)) evictions_.fetch_add(1, std::memory_order_relaxed);
         return true;
       }
     }
@@ -204,13 +250,16 @@ class KeyTable {
   }
 
   KeyedOptions options_;
+  std::size_t mask_;
+  std::atomic<bool> isOpen_{false};
+  ShardContext context_;  // before the shards, whose handles it must outlast
   std::vector<Shard<K>> shards_;
   std::vector<ShardBounds> bounds_;
-  std::size_t mask_;
+  std::mutex changing_;
+  AnySettings firstPolicy_;  // of the shards, when they are made
 
-  alignas(cacheLine) std::atomic<std::size_t> size_{0};
-  std::atomic<std::ptrdiff_t> credit_{0};  // in keys that sweeps may visit
-  std::atomic<std::size_t> hand_{0};       // the shard to sweep next
+  alignas(cacheLine) std::atomic<std::ptrdiff_t> credit_{0};  // in keys that sweeps may visit
+  std::atomic<std::size_t> hand_{0};                          // the shard to sweep next
   std::atomic<std::uint64_t> evictions_{0};
   SearchBudget budget_;
 };

@@ -7,8 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <ratekit/detail/store/memory/flat_map.hpp>
-#include <ratekit/detail/store/memory/key_entry.hpp>
+#include <ratekit/detail/store/memory/limit_keys.hpp>
 #include <ratekit/detail/store/memory/shared_cell.hpp>
 
 namespace ratekit::detail {
@@ -19,28 +18,29 @@ struct ShardBounds {
   std::atomic<Time> evictable{forever};
 };
 
-/// A search, over several shards, for a key to evict.
-struct EvictionSearch {
-  Share lightEnough;
-  std::size_t patience;  // after so many visits, the lightest so far will do
-  std::size_t mostVisits;
-  std::optional<std::uint64_t> start;  // the hash to start at; without one, that of each shard's newest key
-  std::optional<Share> lightest{};     // of the keys that may be evicted
-  std::size_t visits = 0;
+/// What all shards of a table share.
+struct ShardContext {
+  Hasher hasher;
+  Rooms rooms;
 };
 
-/// The keys that share one lock, which the caller holds.
+template <KeyLike K>
+class Forgetting;
+template <KeyLike K>
+class PolicyChange;
+
+/// The keys that share one lock, which the caller holds. All of one key is here: its usage in every limit, its block,
+/// its own policy and its lines. `Forgetting` and `PolicyChange` do the longer jobs on it.
 template <KeyLike K>
 class alignas(cacheLine) Shard {
-  using States = FlatMap<K, AnyState>;
-
  public:
-  using Slot = typename States::Slot;
+  using Slot = typename LimitKeys<K>::Slot;
 
-  void setUp(const AnySettings& policy, const Hasher& hasher, ShardBounds& bounds) noexcept {
-    policy_ = policy;
-    hasher_ = &hasher;
+  void setUp(const AnySettings& policy, ShardContext& context, ShardBounds& bounds) {
+    context_ = &context;
     bounds_ = &bounds;
+    own_.standard = policy;
+    own_.room = context.rooms.open(LimitId::of(policy));
   }
 
   void lock() noexcept { lock_.lock(); }
@@ -50,49 +50,77 @@ class alignas(cacheLine) Shard {
   // These three are called without the lock.
   void prefetch(std::uint64_t hash) const noexcept {
     prefetchForWrite(&lock_);
-    states_.prefetch(hash);
-    if (overrides_.hasSlots()) overrides_.prefetch(hash);
+    own_.states.prefetch(hash);
+    prefetchExceptions(hash);
   }
   void prefetchTags(std::uint64_t hash) const noexcept {
     prefetchForWrite(&lock_);
-    states_.prefetchTags(hash);
-    if (overrides_.hasSlots()) overrides_.prefetch(hash);
+    own_.states.prefetchTags(hash);
+    prefetchExceptions(hash);
   }
   void prefetchSlot(std::uint64_t hash) noexcept {
     if (!tryLock()) return;
-    states_.prefetchSlot(hash);
+    own_.states.prefetchSlot(hash);
     unlock();
   }
 
-  [[nodiscard]] std::size_t size() const noexcept { return states_.size(); }
-  [[nodiscard]] const AnySettings& policy() const noexcept { return policy_; }
-
-  void reserve(std::size_t keys) { states_.reserve(keys, *hasher_); }
+  /// The policy of keys that have none of their own.
+  [[nodiscard]] const AnySettings& policy() const noexcept { return own_.standard; }
+  [[nodiscard]] const AnySettings& policyOf(Hashed<K> key) const { return policyOf(findOverrides(key)); }
 
   /// True once in `period` calls.
   bool countCall(unsigned period) noexcept { return ++calls_ % period == 0; }
 
   /// The state of a key that is held, is not blocked, and was last charged under `settings`, as nearly all are. Null
   /// for any other. `settings` are the shard's own, or came with the call.
-  [[nodiscard]] RATEKIT_DETAIL_INLINE AnyState* findReady(Hashed<K> key, const AnySettings& settings) const {
-    Slot* slot = states_.find(key);
-    if (slot == nullptr || ((&settings != &policy_ || overrides_.size() > 0) && !isReady(key, settings)))
-      return nullptr;
-    return &slot->value;
+  [[nodiscard]] RATEKIT_DETAIL_INLINE AnyState* findReady(Hashed<K> key, const AnySettings& settings) {
+    if (&settings != &own_.standard || hasExceptions()) return findReadyAmongExceptions(key, settings);
+    Slot* slot = own_.states.find(key);
+    return slot != nullptr && slot->value.tag() == 0 ? &slot->value : nullptr;
   }
 
-  /// `readClock()` is asked again if another thread changed or forgot the key after `clock` was read.
+  /// The key in the limit of the policy that was `brought`, or of its own. `readClock()` is asked again if another
+  /// thread changed or forgot the key after `clock` was read.
   template <std::invocable ReadClock>
-  KeyEntry open(Hashed<K> key, Time clock, ReadClock readClock) {
-    Slot* slot = states_.find(key);
+  KeyEntry open(Hashed<K> key, const AnySettings* brought, Time clock, ReadClock readClock) {
+    const KeyOverrides* overrides = findOverrides(key);
+    const AnySettings& asked = brought != nullptr ? *brought : policyOf(overrides);
+    LimitKeys<K>* limit = &asked == &own_.standard ? &own_ : findLimit(LimitId::of(asked));
+    Slot* slot = limit != nullptr ? limit->states.find(key) : nullptr;
     if (clock < (slot != nullptr ? slot->value.time : forgotAt_)) [[unlikely]] {
       clock = readClock();
     }
-    return {policy_, slot != nullptr ? &slot->value : nullptr, findOverrides(key), clock};
+    return {asked, limit != nullptr ? usageOf(*limit, key, slot) : HeldUsage{}, overrides, clock};
   }
 
-  KeyEntry open(Hashed<K> key, Time clock) {
-    return open(key, clock, [clock] { return clock; });
+  KeyEntry open(Hashed<K> key, const AnySettings* brought, Time clock) {
+    return open(key, brought, clock, [clock] { return clock; });
+  }
+
+  /// Stores a changed entry, which is now charged under its `settings`. For a new key, the caller has made room.
+  RATEKIT_DETAIL_NOINLINE void keep(Hashed<K> key, KeyEntry& entry) {
+    const bool hasNewBlock = entry.blockedUntil != entry.blockFound;
+    const bool hasBlockEnded = entry.blockedUntil != longAgo && entry.blockedUntil <= entry.meter.clock();
+    if (!hasNewBlock && !hasBlockEnded) return keepUsage(key, entry);
+    changeOverrides(key, [&](KeyOverrides& overrides) {
+      keepUsage(key, entry);
+      overrides.blockedUntil = hasBlockEnded ? longAgo : entry.blockedUntil;
+      if (!hasBlockEnded) noteBlock(entry.blockedUntil);
+    });
+  }
+
+  /// Blocks a key that takes no room here. For a copy of a block that has its place in another store.
+  void block(Hashed<K> key, Time end) {
+    changeOverrides(key, [&](KeyOverrides& overrides) { overrides.blockedUntil = most(overrides.blockedUntil, end); });
+    noteBlock(end);
+  }
+
+  void unblock(Hashed<K> key) {
+    const KeyOverrides* found = findOverrides(key);
+    if (found == nullptr || found->blockedUntil == longAgo) return;
+    changeOverrides(key, [](KeyOverrides& overrides) { overrides.blockedUntil = longAgo; });
+    // The block kept the key in each of its limits.
+    forEachLimit([this](LimitKeys<K>& limit) { lowerBounds(limit, longAgo, longAgo); });
   }
 
   [[nodiscard]] KeyOverrides* findOverrides(Hashed<K> key) const {
@@ -103,106 +131,59 @@ class alignas(cacheLine) Shard {
   /// Runs `change(overrides)`, on empty ones if the key has none.
   template <std::invocable<KeyOverrides&> Change>
   void changeOverrides(Hashed<K> key, Change change) {
-    auto* slot = overrides_.find(key);
-    if (slot == nullptr) slot = &overrides_.insert(key, {}, *hasher_);
-    const OnExit dropIfEmpty{[&] {
-      if (!slot->value.isEmpty()) return;
-      overrides_.erase(*slot, *hasher_);
-      overrides_.shrinkIfSparse(*hasher_);
-    }};
-    change(slot->value);
+    const OnExit note{[this] { noteExceptions(); }};
+    overrides_.change(key, change, hasher());
   }
 
-  /// Stores a changed entry, which was `chargedUnder` that allowance. For a new key, the caller has made room.
-  RATEKIT_DETAIL_NOINLINE void keep(Hashed<K> key, KeyEntry& entry, Allowance chargedUnder) {
-    noteBounds(entry);
-    const auto insert = [&] {
-      if (entry.held != nullptr) return;
-      states_.insert(key, std::move(entry.fresh), *hasher_);
-      newest_ = key.hash;
-    };
-    const bool isOwn = chargedUnder == Allowance::of(entry.own);
-    if (entry.overrides == nullptr && entry.blockedUntil == longAgo && isOwn) return insert();
-    changeOverrides(key, [&](KeyOverrides& overrides) {
-      insert();
-      overrides.blockedUntil = entry.blockedUntil;
-      overrides.chargedUnder = isOwn ? std::nullopt : std::optional{chargedUnder};
+  /// The same for a usage's notes.
+  template <std::invocable<UsageNotes&> Change>
+  void changeNotes(LimitKeys<K>& limit, Hashed<K> key, Change change) {
+    const OnExit note{[this] { noteExceptions(); }};
+    limit.notes.change(key, change, hasher());
+  }
+
+  /// Null if no key of this shard uses the limit, unless it is the shard's own.
+  [[nodiscard]] LimitKeys<K>* findLimit(const LimitId& id) {
+    if (id == LimitId::of(own_.standard)) return &own_;
+    auto* slot = others_ ? others_->limits.find(hashed(id)) : nullptr;
+    return slot != nullptr ? slot->value.get() : nullptr;
+  }
+
+  LimitKeys<K>& openLimit(const AnySettings& policy) {
+    LimitKeys<K>* found = findLimit(LimitId::of(policy));
+    return found != nullptr ? *found : addLimit(policy);
+  }
+
+  void forEachLimit(std::invocable<LimitKeys<K>&> auto action) {
+    action(own_);
+    if (others_) others_->limits.forEach([&](auto& slot) { action(*slot.value); });
+  }
+
+  /// A last waiter has left, so the key may be evicted again.
+  void closeLine(Hashed<K> key, const std::optional<LimitId>& id, Time now) {
+    if (findOverrides(key) == nullptr) return;
+    changeOverrides(key, [](KeyOverrides& overrides) {
+      std::erase_if(overrides.lines, [](const KeyLine& each) { return each.line.expired(); });
     });
-  }
-
-  /// The last waiter has left, so the key may be forgotten and evicted again.
-  void closeLine(Hashed<K> key, Time now) {
-    if (findOverrides(key) != nullptr) changeOverrides(key, [](KeyOverrides& /*overrides*/) {});
-    if (const KeyEntry entry = open(key, now); entry.held != nullptr) noteBounds(entry);
-  }
-
-  /// Gives a key a policy of its own, or with none the shard's.
-  void setPolicy(Hashed<K> key, const std::optional<AnySettings>& policy, Time now) {
-    changeOverrides(key, [&](KeyOverrides& overrides) {
-      KeyEntry entry = open(key, now);
-      entry.meter.convert(policy.value_or(policy_));
-      overrides.policy = policy;
-      overrides.blockedUntil = entry.blockedUntil;
-      overrides.forgetCharges();
-    });
-    if (const KeyEntry entry = open(key, now); entry.held != nullptr) noteBounds(entry);
-  }
-
-  /// Changes the policy of all keys that have none of their own.
-  void reconfigure(const AnySettings& policy, Time now) {
-    const auto forEachAffected = [&](auto action) {
-      states_.findIf(0, [&](Slot& slot) {
-        KeyEntry entry = entryOf(slot, now);
-        const KeyOverrides* own = entry.overrides;
-        if (own == nullptr || !(own->policy || (own->chargedUnder && policy.sharesUsageWith(policy_)))) action(entry);
-        return false;
-      });
-    };
-    // Converting may allocate. It is done on copies, so that a failure leaves no state under the wrong algorithm.
-    std::vector<AnyState> converted;
-    converted.reserve(size());
-    forEachAffected([&](KeyEntry& entry) {
-      AnyAlgorithm::convert(entry.settings, policy, converted.emplace_back(entry.state()), entry.meter.now());
-    });
-    auto next = converted.begin();
-    forEachAffected([&](KeyEntry& entry) {
-      entry.state() = std::move(*next++);
-      if (entry.overrides == nullptr) return;
-      entry.overrides->forgetCharges();
-      if (policy.numbers.capacity == unlimited) entry.overrides->blockedUntil = longAgo;
-    });
-    policy_ = policy;
-    bounds_->rest.store(longAgo, std::memory_order_relaxed);
-    bounds_->evictable.store(longAgo, std::memory_order_relaxed);
-  }
-
-  /// Changes the standard allowance and no usage: each key stays charged under the old one, until its next call.
-  void adopt(const AnySettings& policy) {
-    const Allowance old = Allowance::of(policy_);
-    if (Allowance::of(policy) != old) {
-      states_.findIf(0, [&](Slot& slot) {
-        changeOverrides(hashed(slot), [&](KeyOverrides& overrides) {
-          if (!overrides.policy && !overrides.chargedUnder) overrides.chargedUnder = old;
-        });
-        return false;
-      });
-    }
-    policy_ = policy;
+    LimitKeys<K>* limit = findLimit(id ? *id : LimitId::of(policyOf(key)));
+    if (Slot* slot = limit != nullptr ? limit->states.find(key) : nullptr)
+      noteBounds(*limit, entryOf(*limit, *slot, now));
   }
 
   /// The caller drops the lines only after it has unlocked.
-  void collectLines(std::vector<std::weak_ptr<Line>>& lines) const {
-    overrides_.findIf(0, [&](const auto& slot) {
-      if (!slot.value.line.expired()) lines.push_back(slot.value.line);
-      return false;
+  void collectLines(std::vector<KeyLine>& lines) const {
+    overrides_.forEach([&](const auto& slot) {
+      for (const KeyLine& each : slot.value.lines) lines.push_back(each);
     });
   }
 
-  /// One step of a `FlatMap::scan` over the keys held.
+  /// One step of a `FlatMap::scan` over the keys held in a limit.
   template <std::predicate<KeyView<K>, const KeyEntry&> Visit>
-  void scanEntries(ScanCursor& cursor, Time now, Visit visit) {
-    const auto visitSlot = [&](Slot& slot) { return visit(slot.key, entryOf(slot, now)); };
-    states_.scan(cursor, visitSlot, prefetchLog, *hasher_);
+  void scanEntries(const LimitId& id, ScanCursor& cursor, Time now, Visit visit) {
+    LimitKeys<K>* limit = findLimit(id);
+    if (limit == nullptr) return void(cursor.next = ScanCursor::end);
+    const auto visitSlot = [&](Slot& slot) { return visit(slot.key, entryOf(*limit, slot, now)); };
+    limit->states.scan(cursor, visitSlot, prefetchLog, hasher());
   }
 
   /// The same over the keys with overrides, held or not.
@@ -210,76 +191,98 @@ class alignas(cacheLine) Shard {
   void scanOverrides(ScanCursor& cursor, Visit visit) const {
     const auto visitSlot = [&](const auto& slot) { return visit(slot.key, slot.value); };
     const auto prefetchNothing = [](const KeyOverrides& /*overrides*/, bool /*isNear*/) {};
-    overrides_.scan(cursor, visitSlot, prefetchNothing, *hasher_);
-  }
-
-  /// Forgets the keys at rest, and returns how many.
-  std::size_t sweep(Time now) {
-    const std::size_t before = size();
-    Time rest = forever;
-    states_.eraseIf(
-        [&](Slot& slot) {
-          const KeyEntry entry = entryOf(slot, now);
-          if (entry.isAwaited()) return false;
-          if (const Time restsAt = entry.restsAt(); restsAt > now) {
-            rest = least(rest, restsAt);
-            return false;
-          }
-          forgetOverrides(slot);
-          return true;
-        },
-        *hasher_);
-    overrides_.releaseIfEmpty();
-    bounds_->rest.store(rest, std::memory_order_relaxed);
-    if (size() < before) forgotAt_ = most(forgotAt_, now);
-    return before - size();
-  }
-
-  void releaseIfEmpty() noexcept {
-    states_.releaseIfEmpty();
-    overrides_.releaseIfEmpty();
-  }
-
-  /// The key that ends the search, or null if it must go on.
-  Slot* findVictim(EvictionSearch& search, Time now) {
-    Time evictable = forever;
-    Slot* lightest = nullptr;
-    const Slot* stoppedAt = states_.findIf(search.start.value_or(newest_), [&](Slot& slot) {
-      const KeyEntry entry = entryOf(slot, now);
-      const Time from = entry.isAwaited() ? forever : entry.evictableAt();
-      evictable = least(evictable, from);
-      if (from <= now && (!search.lightest || entry.share() < *search.lightest)) {
-        search.lightest = entry.share();
-        lightest = &slot;
-        if (!(search.lightEnough < *search.lightest)) return true;
-      }
-      ++search.visits;
-      return search.visits >= (search.lightest ? search.patience : search.mostVisits);
-    });
-    if (stoppedAt == nullptr) bounds_->evictable.store(evictable, std::memory_order_relaxed);
-    return stoppedAt != nullptr ? lightest : nullptr;
-  }
-
-  /// Returns whether the key was in use.
-  bool evict(Slot& victim, Time now) {
-    const bool wasInUse = entryOf(victim, now).share().part > 0;
-    forgetOverrides(victim);
-    states_.erase(victim, *hasher_);
-    forgotAt_ = most(forgotAt_, now);
-    return wasInUse;
+    overrides_.scan(cursor, visitSlot, prefetchNothing, hasher());
   }
 
  private:
-  [[nodiscard]] RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT bool isReady(Hashed<K> key,
-                                                                        const AnySettings& settings) const {
-    const KeyOverrides* overrides = findOverrides(key);
-    if (overrides != nullptr && (overrides->policy || overrides->blockedUntil != longAgo)) return false;
-    const Allowance last =
-        overrides != nullptr && overrides->chargedUnder ? *overrides->chargedUnder : Allowance::of(policy_);
-    return settings.sharesUsageWith(policy_) && last == Allowance::of(settings);
+  friend Forgetting<K>;
+  friend PolicyChange<K>;
+
+  /// What a shard has only once its limiter has seen a second limit, or a reload.
+  struct Others {
+    FlatMap<LimitId, std::unique_ptr<LimitKeys<K>>> limits;
+    // A state with the tag t was last charged under entry t - 1. So a reload can change the standard allowance without
+    // a note for every key.
+    std::vector<Allowance> earlierStandards;
+  };
+
+  [[nodiscard]] const Hasher& hasher() const noexcept { return context_->hasher; }
+  [[nodiscard]] Hashed<K> hashed(const Slot& slot) const { return {slot.key, hasher().template hash<K>(slot.key)}; }
+  [[nodiscard]] Hashed<LimitId> hashed(const LimitId& id) const { return {id, hasher().template hash<LimitId>(id)}; }
+
+  [[nodiscard]] const AnySettings& policyOf(const KeyOverrides* overrides) const noexcept {
+    return overrides != nullptr && overrides->policy ? *overrides->policy : own_.standard;
   }
 
-  [[nodiscard]] Hashed<K> hashed(const Slot& slot) const { return {slot.key, hasher_->hash<K>(slot.key)}; }
+  [[nodiscard]] bool hasExceptions() const noexcept { return hasExceptions_.load(std::memory_order_relaxed); }
+
+  void noteExceptions() noexcept {
+    const bool has = overrides_.size() > 0 || own_.notes.size() > 0;
+    if (has != hasExceptions()) hasExceptions_.store(has, std::memory_order_relaxed);
+  }
+
+  void prefetchExceptions(std::uint64_t hash) const noexcept {
+    if (!hasExceptions()) return;
+    if (own_.notes.hasSlots()) own_.notes.prefetch(hash);
+    if (overrides_.hasSlots()) overrides_.prefetch(hash);
+  }
+
+  [[nodiscard]] RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT AnyState* findReadyAmongExceptions(
+      Hashed<K> key, const AnySettings& settings) {
+    const bool isBrought = &settings != &own_.standard;
+    LimitKeys<K>* limit = isBrought ? findLimit(LimitId::of(settings)) : &own_;
+    Slot* slot = limit != nullptr ? limit->states.find(key) : nullptr;
+    if (slot == nullptr) return nullptr;
+    const KeyOverrides* overrides = findOverrides(key);
+    if (overrides != nullptr && (overrides->blockedUntil != longAgo || (overrides->policy && !isBrought)))
+      return nullptr;
+    return usageOf(*limit, key, slot).chargedUnder == Allowance::of(settings) ? &slot->value : nullptr;
+  }
+
+  [[nodiscard]] HeldUsage usageOf(const LimitKeys<K>& limit, Hashed<K> key, Slot* slot) const {
+    const auto* noted = limit.notes.find(key);
+    Ledger* ledger = noted != nullptr ? noted->value.ledger : nullptr;
+    if (slot == nullptr) return {.ledger = ledger};
+    if (noted != nullptr && noted->value.chargedUnder) return {&slot->value, *noted->value.chargedUnder, ledger};
+    const unsigned tag = slot->value.tag();
+    return {&slot->value, tag == 0 ? Allowance::of(limit.standard) : others_->earlierStandards[tag - 1], ledger};
+  }
+
+  KeyEntry entryOf(const LimitKeys<K>& limit, Slot& slot, Time now) const {
+    // Without a table to look in, the hash is not needed.
+    const Hashed<K> key = overrides_.size() + limit.notes.size() > 0 ? hashed(slot) : Hashed<K>{slot.key, 0};
+    return {limit.standard, usageOf(limit, key, &slot), findOverrides(key), now};
+  }
+
+  /// `keep`, but for the block.
+  void keepUsage(Hashed<K> key, KeyEntry& entry) {
+    LimitKeys<K>& limit = openLimit(entry.settings);
+    noteBounds(limit, entry);
+    const auto store = [&] {
+      entry.state().setTag(0);
+      if (entry.held != nullptr) return;
+      limit.states.insert(key, std::move(entry.fresh), hasher());
+      newest_ = key.hash;
+    };
+    const Allowance allowance = Allowance::of(entry.settings);
+    const bool isStandard = allowance == Allowance::of(limit.standard);
+    if (isStandard && limit.notes.find(key) == nullptr) return store();
+    changeNotes(limit, key, [&](UsageNotes& notes) {
+      store();
+      notes.chargedUnder = isStandard ? std::nullopt : std::optional{allowance};
+    });
+  }
+
+  Others& others() { return others_ ? *others_ : *(others_ = std::make_unique<Others>()); }
+
+  RATEKIT_DETAIL_NOINLINE LimitKeys<K>& addLimit(const AnySettings& policy) {
+    const LimitId id = LimitId::of(policy);
+    auto made = std::make_unique<LimitKeys<K>>();
+    made->standard = policy;
+    made->room = context_->rooms.open(id);
+    lowerBounds(*made, longAgo, forever);  // so that a sweep takes it away if no key comes
+    return *others().limits.insert(hashed(id), std::move(made), hasher()).value;
+  }
 
   /// A log is two cache misses away: first its head, and once that has come, its entries.
   static void prefetchLog([[maybe_unused]] const AnyState& state, [[maybe_unused]] bool hasHead) noexcept {
@@ -295,38 +298,35 @@ class alignas(cacheLine) Shard {
 #endif
   }
 
-  KeyEntry entryOf(Slot& slot, Time now) {
-    return {policy_, &slot.value, overrides_.size() == 0 ? nullptr : findOverrides(hashed(slot)), now};
-  }
-
-  /// Drops those that end with a key's usage.
-  void forgetOverrides(const Slot& slot) {
-    if (overrides_.size() == 0 || findOverrides(hashed(slot)) == nullptr) return;
-    changeOverrides(hashed(slot), [](KeyOverrides& overrides) {
-      overrides.forgetCharges();
-      overrides.blockedUntil = longAgo;
-    });
-  }
-
   /// Takes only move these times later, so the bounds need care only when a key is new or eased.
-  void noteBounds(const KeyEntry& entry) noexcept {
-    const auto lower = [](std::atomic<Time>& bound, Time time) {
-      if (time < bound.load(std::memory_order_relaxed)) bound.store(time, std::memory_order_relaxed);
-    };
-    lower(bounds_->rest, entry.restsAt());
-    lower(bounds_->evictable, entry.evictableAt());
+  void noteBounds(LimitKeys<K>& limit, const KeyEntry& entry) noexcept {
+    lowerBounds(limit, entry.restsAt(), entry.evictableAt());
   }
 
+  void lowerBounds(LimitKeys<K>& limit, Time rest, Time evictable) noexcept {
+    if (rest < limit.restsAt) lower(bounds_->rest, limit.restsAt = rest);
+    if (evictable < limit.evictableAt) lower(bounds_->evictable, limit.evictableAt = evictable);
+  }
+
+  void noteBlock(Time end) noexcept { lower(bounds_->rest, firstUnblock_ = least(firstUnblock_, end)); }
+
+  static void lower(std::atomic<Time>& bound, Time time) noexcept {
+    if (time < bound.load(std::memory_order_relaxed)) bound.store(time, std::memory_order_relaxed);
+  }
+
+  // Every call writes the first cache line, which ends with the policy. The second, with the tables, seldom changes, so
+  // `prefetch` need not wait for another core. A plain call reads no other.
   VersionLock lock_;
   unsigned calls_ = 0;
-  AnySettings policy_{};
+  LimitKeys<K> own_;
+  std::atomic<bool> hasExceptions_{false};  // a plain call must look for overrides and notes
 
-  // Every call writes the cache line above. This one seldom changes, so `prefetch` need not wait for another core.
-  alignas(cacheLine) States states_;
   FlatMap<K, KeyOverrides> overrides_;
+  std::unique_ptr<Others> others_;
   Time forgotAt_ = longAgo;
-  std::uint64_t newest_ = 0;  // the hash of the key that was added last
-  const Hasher* hasher_ = nullptr;
+  Time firstUnblock_ = forever;  // no block ends before this
+  std::uint64_t newest_ = 0;     // the hash of the key that was added last
+  ShardContext* context_ = nullptr;
   ShardBounds* bounds_ = nullptr;
 };
 

@@ -1,0 +1,85 @@
+#include <ratekit/http/middleware.hpp>
+
+#include "support/catch.hpp"
+
+namespace plans_and_reload_test {
+
+/// A request's path is its plan, and all requests are one client's.
+http::Rule ruleOf(const std::string& policy) {
+  return {.name = "api", .limiter = Policy::parse(policy), .plan = [](const http::Request& request) {
+            return request.path == "/" ? std::nullopt : std::optional{Policy::parse(request.path.substr(1))};
+          }};
+}
+
+http::Request under(std::string_view path) { return {.path = path, .peer = "192.0.2.1"}; }
+
+std::int64_t availableUnder(const http::Middleware& limits, std::string_view path) {
+  return limits.client(under(path)).peek().front().available;
+}
+
+/// Without a clock, a rule's limits go by two real ones.
+http::Options eitherClock() { return GENERATE(true, false) ? http::Options{.clock = ManualClock{}} : http::Options{}; }
+
+TEST_CASE("a client's block holds under each of its plans, and through reloads") {
+  const std::array plans{"/", "/100/s", "/calendar 1000/year"};
+  const http::Middleware limits{ruleOf(GENERATE("3/min", "calendar 5/year")), eitherClock()};
+  REQUIRE(limits.client(under(GENERATE_REF(from_range(plans)))).blockFor(1h) == 1);
+  for (const char* policy : {"2/s", "fixed-window 9/h", "3/min"}) {
+    for (const char* plan : plans) CHECK_FALSE(limits.check(under(plan)).allowed);
+    limits.reload({ruleOf(policy)});
+  }
+  REQUIRE(limits.clientByKey("api", "192.0.2.1").reset() == 1);
+  for (const char* plan : plans) CHECK(limits.check(under(plan)).allowed);
+}
+
+TEST_CASE("a reload keeps the usage in every limit, and converts none") {
+  const http::Middleware limits{ruleOf("100/day"), eitherClock()};
+  for (int i = 0; i < 7; ++i) REQUIRE(limits.check(under("/calendar 10/year")).allowed);
+  REQUIRE(limits.check(under("/")).allowed);
+  limits.reload({ruleOf("2/s")});
+  CHECK(availableUnder(limits, "/") == 2);
+  CHECK(availableUnder(limits, "/calendar 10/year") == 3);
+  limits.reload({{.name = "api", .limiter = Policy::parse("calendar 20/year")}});
+  CHECK(availableUnder(limits, "/") == 13);
+  limits.reload({ruleOf("50/day")});
+  CHECK(availableUnder(limits, "/") == 49);
+}
+
+TEST_CASE("a bucket drains at the rate that it was filled under, through any number of reloads") {
+  ManualClock clock;
+  const auto rule = [](int count) {
+    return http::Rule{.name = "api", .limiter = Policy::tokenBucket(1, perHour(count)), .key = http::byQuery("k")};
+  };
+  const http::Middleware limits{rule(9000), {.clock = clock}};
+  std::vector<std::string> queries;
+  for (int count = 9000; count > 8700; --count) {
+    for (int i = 0; i < 20; ++i) {
+      REQUIRE(limits.check({.query = queries.emplace_back("k=" + std::to_string(count * 100 + i))}).allowed);
+    }
+    limits.reload({rule(count - 1)});
+  }
+  for (std::size_t i = 0; i < queries.size(); ++i) {
+    const auto count = static_cast<std::int64_t>(9000 - i / 20);
+    const auto wait = limits.client({.query = queries[i]}).peek().front().decision.retryAfter;
+    REQUIRE(wait.count() == (3'600'000'000'000 + count - 1) / count);
+  }
+}
+
+TEST_CASE("a request that is settled after a reload gets back what it took, where it took it") {
+  const auto rule = [](const char* policy) {
+    return http::Rule{.name = "api",
+                      .limiter = Policy::parse(policy),
+                      .cost = [](const http::Request&) { return 8; },
+                      .settles = true};
+  };
+  const http::Middleware limits{rule("10/day"), eitherClock()};
+  http::Verdict verdict = limits.check(under("/"));
+  limits.reload({rule("10/h")});
+  REQUIRE(limits.check(under("/")).allowed);
+  CHECK(verdict.settle("api", 3));
+  CHECK(availableUnder(limits, "/") == 2);
+  limits.reload({rule("10/day")});
+  CHECK(availableUnder(limits, "/") == 7);
+}
+
+}  // namespace plans_and_reload_test
