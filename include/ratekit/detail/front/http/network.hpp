@@ -30,7 +30,10 @@ struct Network {
     return Network{address->prefix(offset + bits), offset + bits};
   }
 
-  [[nodiscard]] bool contains(const Address& address) const noexcept { return address.prefix(length) == first; }
+  /// IPv4 is held inside IPv6, but who writes "::/0" or "::1/10" does not mean all of IPv4 too.
+  [[nodiscard]] bool contains(const Address& address) const noexcept {
+    return address.isV4() == first.isV4() && address.prefix(length) == first;
+  }
 };
 
 inline bool anyContains(std::span<const Network> blocks, const Address& address) noexcept {
