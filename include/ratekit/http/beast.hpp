@@ -40,7 +40,7 @@ auto asyncAdmit(const Middleware& middleware, const boost::beast::http::request_
     const auto job = detail::withRequest(header, socket, [&](const Request& request) {
       return std::make_shared<detail::Admission>(detail::MiddlewareAccess::rules(middleware), request);
     });
-    detail::Admission::start(executor, job, detail::completionOf(executor, std::move(handler), job));
+    detail::Admission::start(executor, job, std::move(handler));
   };
   return boost::asio::async_initiate<Token, void(boost::system::error_code, Verdict)>(
       detail::Initiation{socket.get_executor(), start}, token);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include <ratekit/detail/wait/places.hpp>
 
@@ -17,10 +19,10 @@ class Stepper {
  public:
   using Status = WaitResult::Status;
 
-  /// What is to be done between the results and the completion.
+  /// What is to be done between the results and the completion. After either, the owner is asked again.
   struct FollowUp {
-    std::span<Operation> next{};  // to apply, after which it is asked again
-    Nanos delay = 0;
+    std::span<Operation> next{};  // to apply
+    Nanos delay = 0;              // to sit out, for the first operations
   };
 
   struct Progress {
@@ -40,13 +42,14 @@ class Stepper {
     waiter_.emplace(operations, places_.emplace(operations).items(), WaitRequest{}, signal_);
   }
 
-  /// Sets the operations up to be applied once. `then()` reads the results, and says what is left to do.
+  /// Sets the operations up to be applied once. `then()` reads the results, and says what is left to do. Until it
+  /// says that nothing is, a stop gives back all that was taken, so each list must last to the end.
   void apply(std::span<Operation> operations, std::function<FollowUp()> then,
              std::function<bool(const Operation&)> mayAsk) {
     operations_ = operations;
     then_ = std::move(then);
     mayAsk_ = std::move(mayAsk);
-    begin(operations);
+    locateAndBegin(operations);
   }
 
   /// Goes on until it is done, or must wait for a reply or sleep.
@@ -55,14 +58,16 @@ class Stepper {
     unsubscribe();
     while (true) {
       if (transaction_ && !finishTransaction()) return {};
-      if (then_) {
-        readResults();
-      } else if (waiter_ && status_ == Status::Waiting) {
+      if (waiter_ && status_ == Status::Waiting) {
         const Waiter::Next next = waiter_->step();
         if (next.action == Action::Sleep) return {.timeout = sleep(next.alarm, *next.clock)};
         if (next.action == Action::Apply) begin(operations_);
         if (next.action == Action::Nothing) status_ = waiter_->result().status;
-        if (status_ == Status::Admitted && isAbandoned_) giveBack();
+        if (status_ == Status::Admitted && isAbandoned_ && !then_) giveBack(operations_);
+      } else if (then_ && signal_.stopped()) {
+        giveBackNextList();
+      } else if (then_) {
+        readResults();
       } else {
         return {.isDone = true};
       }
@@ -88,6 +93,14 @@ class Stepper {
  private:
   void begin(std::span<Operation> operations) { transaction_.emplace(applying_ = operations); }
 
+  /// Nobody arranges a list of one. It is located now, since after a cancellation its transport may be gone.
+  void locateAndBegin(std::span<Operation> operations) {
+    for (Operation& operation : operations) {
+      if (operation.location.part == 0 && operation.isInMemory()) operation.store->locate(operation);
+    }
+    begin(operations);
+  }
+
   bool finishTransaction() {
     const auto mayAsk = [this](const Operation& refused) { return !mayAsk_ || mayAsk_(refused); };
     do {
@@ -104,26 +117,35 @@ class Stepper {
   }
 
   void readResults() {
-    const bool isCancelled = signal_.stopped();
-    const auto [next, delay] = isCancelled ? FollowUp{} : then_();
-    if (!next.empty()) return begin(next);
+    const auto [next, delay] = then_();
+    if (!next.empty()) return locateAndBegin(followUps_.emplace_back(next));
+    if (delay == 0) return conclude();
+    delayPlace_.emplace(Place{operations_.data(), std::make_shared<Line>(), ClockRef{realTime_}});
+    waiter_.emplace(operations_, *delayPlace_, delay, signal_);
+  }
+
+  void conclude() {
     then_ = nullptr;
-    if (delay > 0) {
-      delayPlace_.emplace(Place{operations_.data(), std::make_shared<Line>(), ClockRef{realTime_}});
-      waiter_.emplace(operations_, *delayPlace_, delay, signal_);
-      return;
-    }
-    if (isCancelled) giveBack();
     signal_.dismissed();
   }
 
-  void giveBack() {
+  /// The latest first. Lists go one by one, since two of them may name the same limit.
+  void giveBackNextList() {
     status_ = Status::GaveUp;
-    for (Operation& operation : operations_) {
+    const auto isTaken = [](const Operation& each) { return each.verb == Verb::Take && each.booking.n > 0; };
+    const std::span<Operation> list = followUps_.empty() ? operations_ : followUps_.back();
+    if (std::any_of(list.begin(), list.end(), isTaken)) return giveBack(list);
+    if (followUps_.empty()) return conclude();
+    followUps_.pop_back();
+  }
+
+  void giveBack(std::span<Operation> operations) {
+    status_ = Status::GaveUp;
+    for (Operation& operation : operations) {
       operation.verb = Verb::Undo;
       operation.terms = nullptr;
     }
-    begin(operations_);
+    begin(operations);
   }
 
   /// The real time to sleep for. A simulated clock raises the signal instead.
@@ -147,6 +169,7 @@ class Stepper {
   std::unique_ptr<RemoteCall> call_;
   std::function<bool(const Operation&)> mayAsk_;
   std::function<FollowUp()> then_;
+  std::vector<std::span<Operation>> followUps_;  // that were applied after `operations_`
 
   std::optional<Places> places_;
   std::optional<Place> delayPlace_;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include <ratekit/detail/front/async_calls.hpp>
@@ -11,25 +13,44 @@
 namespace ratekit::http::detail {
 
 /// One request on its way to a verdict, on an executor.
-struct Admission {
-  Admission(std::shared_ptr<const RuleSet> by, const Request& given) : rules{std::move(by)}, request{given} {}
+class Admission {
+ public:
+  Admission(std::shared_ptr<const RuleSet> rules, const Request& request)
+      : rules_{std::move(rules)}, request_{request} {}
 
+  template <class Handler>
   static void start(const boost::asio::any_io_executor& executor, const std::shared_ptr<Admission>& job,
-                    Completion<> completion) {
-    const auto then = [&own = *job]() -> AsyncWait::FollowUp {
-      if (const std::span<Operation> next = own.check.next(); !next.empty()) return {next};
-      own.result = own.check.verdict();
-      return {.delay = std::exchange(own.result.delay, {}).count()};
-    };
-    const auto mayAsk = [&own = *job](const Operation& refused) { return own.rules->mayLookUp(refused); };
+                    Handler handler) {
+    Completion<> completion{executor, std::move(handler), [job] { return std::tuple{job->takeVerdict()}; }};
+    const auto then = [&own = *job] { return own.next(); };
+    const auto mayAsk = [&own = *job](const Operation& refused) { return own.rules_->mayLookUp(refused); };
     std::make_shared<AsyncWait>(executor, job, std::move(completion), AsyncWait::OnCancel::CompleteAtOnce)
-        ->apply(job->check.first(), then, mayAsk);
+        ->apply(job->check_.first(), then, mayAsk);
   }
 
-  std::shared_ptr<const RuleSet> rules;
-  OwnedRequest request;
-  Check check{*rules, request.get()};
-  Verdict result{.allowed = false};  // stays so if it is cancelled before Redis answers
+ private:
+  AsyncWait::FollowUp next() {
+    if (!verdict_) {
+      if (const std::span<Operation> operations = check_.next(); !operations.empty()) return {operations};
+      verdict_ = check_.verdict();
+    }
+    const Nanos delay = std::exchange(verdict_->delay, {}).count();
+    isComplete_ = delay == 0;
+    return {.delay = delay};
+  }
+
+  /// A request that was cancelled gets a verdict with nothing to finish. Its rates are given back by the `AsyncWait`.
+  Verdict takeVerdict() {
+    if (verdict_ && isComplete_) return std::move(*verdict_);
+    check_.returnPermits();
+    return {.allowed = false};
+  }
+
+  std::shared_ptr<const RuleSet> rules_;
+  OwnedRequest request_;
+  Check check_{*rules_, request_.get()};
+  std::optional<Verdict> verdict_;
+  bool isComplete_ = false;  // its delay is over too
 };
 
 }  // namespace ratekit::http::detail

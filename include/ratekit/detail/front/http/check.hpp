@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <memory>
 #include <new>
-#include <optional>
 #include <span>
 #include <utility>
 
@@ -28,6 +27,7 @@ class Check {
     for (Charge& charge : charges_.items()) {
       if (charge.rule->given.shadow || charge.rule->limit.gate() != nullptr) {
         hasMoreThanRates_ = true;
+        if (charge.rule->limit.gate() == nullptr) shadows_.add(charge.operation(Verb::Take, indexOf(charge)));
       } else {
         prepare(added_.addMade([&] { return charge.operation(Verb::Take, indexOf(charge)); }));
       }
@@ -66,8 +66,14 @@ class Check {
     const bool isAdmitted = decision_.allowed;
     if (open_ && isAdmitted) Settlement::record(rates_);
     Verdict verdict = report(rules_.options, request_, charges_, {speaker_, decision_, wallClock_});
-    if (isAdmitted) verdict.open = std::move(open_);
+    if (isAdmitted) verdict.open = open_;
     return verdict;
+  }
+
+  /// For a request that will not be served. No limit learns from how long they were held.
+  void returnPermits() noexcept {
+    if (!open_) return;
+    for (TalliedPermit& permit : open_->permits) permit.end(&Permit::ignore);
   }
 
  private:
@@ -147,7 +153,7 @@ class Check {
       }
       if (charge.isBlind) decision_.reason = Reason::StoreDown;
       if (isTaken) continue;
-      for (TalliedPermit& permit : open().permits) permit.end(&Permit::ignore);
+      returnPermits();
       return false;
     }
     return true;
@@ -156,13 +162,13 @@ class Check {
   /// As if it were enforced, a shadow rule is not charged for a request that another rule refuses. It is still asked,
   /// where that takes no round trip.
   std::span<Operation> nextShadow() {
-    if (shadow_) readShadow(*shadow_);
+    if (shadowsAsked_ > 0) readShadow(shadows_.items()[shadowsAsked_ - 1]);
     while (shadowsDone_ < charges_.items().size()) {
       Charge& charge = charges_.items()[shadowsDone_++];
       if (!charge.rule->given.shadow) continue;
       if (charge.rule->limit.gate() == nullptr) {
-        Operation& operation =
-            shadow_.emplace(charge.operation(decision_.allowed ? Verb::Take : Verb::Guess, indexOf(charge)));
+        Operation& operation = shadows_.items()[shadowsAsked_++];
+        operation.verb = decision_.allowed ? Verb::Take : Verb::Guess;
         if (decision_.allowed) prepare(operation);
         return {&operation, 1};
       }
@@ -194,7 +200,8 @@ class Check {
   const Charge* speaker_ = nullptr;  // of the rules that are enforced
   Decision decision_{.allowed = true, .reason = Reason::Ok};
   std::size_t shadowsDone_ = 0;
-  std::optional<Operation> shadow_;
+  SmallVector<Operation, 2> shadows_;  // of rates; all are kept, so that a cancellation can give them back
+  std::size_t shadowsAsked_ = 0;
 };
 
 /// Takes a check through its steps on the calling thread.
