@@ -125,7 +125,7 @@ TEST_CASE("a file that is no file of rules is refused, with its name") {
   const auto load = [&](const std::string& text) { return http::Config::load(scratch.write("rules.toml", text)); };
   CHECK_COMPLAINS("rules.toml, line 1: rule has the wrong type: a table; expected [[rule]]", load("[rule]\n"));
   CHECK_COMPLAINS("rules.toml: the file is in UTF-16", load("\xFF\xFE["));
-  CHECK_COMPLAINS("rules.toml, line 1: the line has over 3000 dots",
+  CHECK_COMPLAINS("rules.toml, line 1: the keys up to here have over 3000 dots",
                   load(replaced(std::string(99'999, 'a'), "a", "a.") + "b=1"));
   CHECK_COMPLAINS("missing.toml: cannot be read: No such file", http::Config::load(scratch / "missing.toml"));
   CHECK_COMPLAINS("cannot be read: Is a directory", http::Config::load(scratch / ""));

@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include <ratekit/detail/front/http/config/deep_keys.hpp>
 #include <ratekit/detail/front/http/config/toml_fields.hpp>
 #include <ratekit/detail/front/http/rule_set.hpp>
 
@@ -126,18 +127,6 @@ inline void readTopLevel(const toml::table& file, const PlanChooser& choosePlan,
                    rules.push_back(readRule(item.table("[[rule]]"), choosePlan, names));
                  });
                }}});
-}
-
-/// toml++ takes a stack frame for each dot of a key such as a.b.c, without a limit.
-inline std::optional<ConfigError> findDeepKey(std::string_view text) {
-  constexpr std::ptrdiff_t mostDots = 3000;
-  for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = trim(takeUntil(text, '\n'));
-    if (!line.starts_with('#') && std::count(line.begin(), line.end(), '.') > mostDots) {
-      return ConfigError{number, "the line has over 3000 dots; spread a long list over several lines"};
-    }
-  }
-  return std::nullopt;
 }
 
 /// Returns the first mistake, if there is one.
