@@ -110,6 +110,9 @@ namespace detail {
 struct MiddlewareAccess {
   static std::shared_ptr<const RuleSet> rules(const Middleware& middleware) { return middleware.shared_->rules.get(); }
 
+  /// The same for all copies, and across reloads.
+  static const void* identity(const Middleware& middleware) noexcept { return middleware.shared_.get(); }
+
   static void noteUnfinishedUse(const Middleware& middleware) noexcept {
     if (!middleware.shared_->dropsVerdicts) middleware.shared_->dropsVerdicts = true;
   }
