@@ -12,6 +12,7 @@
 #include "formats/common.hpp"
 #include "formats/containers.hpp"
 #include "formats/envoy.hpp"
+#include "formats/envoy_json.hpp"
 #include "formats/haproxy.hpp"
 #include "formats/syslog.hpp"
 #include "formats/traefik.hpp"
@@ -64,10 +65,10 @@ class LineParser {
 
   [[nodiscard]] Parsed parseJson() const {
     if (json_.is_discarded()) return Unreadable{"it is not one whole JSON object"};
-    for (const auto format : {parseCaddy, parseTraefik}) {
+    for (const auto format : {parseCaddy, parseTraefik, parseEnvoyJson}) {
       if (Parsed parsed = format(json_); !std::holds_alternative<Nothing>(parsed)) return parsed;
     }
-    return Unreadable{"it is JSON, but no request in Caddy's or Traefik's format"};
+    return Unreadable{"it is JSON, but no request in Caddy's, Traefik's or Envoy Gateway's format"};
   }
 
   [[nodiscard]] Parsed parseText(std::string_view text) const {

@@ -219,6 +219,68 @@ TEST_CASE("HAProxy's httplog and tcplog are read") {
         "192.0.2.1 3100   0 250 (assumed)");
 }
 
+TEST_CASE("HAProxy's lines are read after a syslog header without a date") {
+  const std::string header =
+      GENERATE("haproxy[674]: ", "haproxy[4194304]: ", "<6>",
+               "<134>haproxy[674]: ", "<134>lb haproxy: ", "<6>2015-05-17T10:05:04.123456+00:00 ", "lb-1  | <6>");
+  const std::string client = GENERATE("192.0.2.1", "2001:db8::1");
+  CHECK(reading(header + client + ":5000 [17/May/2015:10:05:03.100] web app/s1 0/0/1/9/250 200 5 - - ---- 1/1/0/0/0 " +
+                R"(0/0 "GET /a HTTP/1.1")") == client + " 3100 GET /a 200 250 (assumed)");
+  CHECK(reading(header + "Proxy web started.") == "its format is unknown");
+}
+
+TEST_CASE("Istio's text is read in each version, whatever quotes the client sends") {
+  const auto [afterFlags, route] = GENERATE(table<std::string, std::string>({
+      {R"("-")", ""},
+      {R"("-")", " default"},
+      {R"("-" "-")", ""},
+      {R"("-" "TLS error: 268435703:SSL routines")", " default"},
+      {R"(via_upstream - "-")", " default"},
+  }));
+  const std::string agent =
+      GENERATE("curl 8", R"(a "b" c)", R"("a")", R"(a" "b)", R"(a\)", "", R"(a" "b" "c" "d" e - - 198.51.100.9:1 - f)");
+  const std::string line = R"([2015-05-17T10:05:03.100Z] "GET /a"b" HTTP/2" 200 - )" + afterFlags +
+                           R"( 0 5 250 - "203.0.113.5" ")" + agent + R"(" "id" "example.org" "10.0.0.2:80" )" +
+                           "inbound|80|| 127.0.0.6:1 10.0.0.2:80 192.0.2.1:5000 -" + route;
+  CAPTURE(line);
+  CHECK(reading(line) == R"(192.0.2.1 3100 GET /a"b" 200 250)");
+  CHECK(reading(line, "User-Agent") == agent);
+  CHECK(reading(line, "X-Forwarded-For") == "203.0.113.5");
+  CHECK_THAT(reading(line.substr(0, line.rfind(" 10.0.0.2"))), mentions("neither Envoy's default format nor Istio's"));
+}
+
+TEST_CASE("Envoy's text is read with quotes in the user agent, and with fields added") {
+  const std::string line = R"([2015-05-17T10:05:03.100Z] "GET /a HTTP/2" 200 - 0 5 250 249 "192.0.2.1" "a "b" c" )"
+                           R"("id" "example.org" "10.0.0.2:80")";
+  CHECK(reading(line, "User-Agent") == R"(a "b" c)");
+  CHECK(reading(line + R"( "more" 7)", "User-Agent") == R"(a "b" c)");
+}
+
+TEST_CASE("Envoy Gateway's and Istio's JSON is read") {
+  const std::string start = R"({"start_time":"2015-05-17T10:05:03.100Z","downstream_remote_address":)";
+  const std::string fields = GENERATE(
+      R"("x-envoy-origin-path":"/a?b=1","response_code":404,"duration":250,"x-forwarded-for":"203.0.113.5"})",
+      R"("x-envoy-origin-path":"/a?b=1","response_code":"404","duration":"250","x-forwarded-for":"203.0.113.5"})",
+      R"("path":"/a?b=1","response_code":404,"duration":250,"x_forwarded_for":"203.0.113.5"})");
+  const std::string line = start + R"("192.0.2.1:5000","method":"GET",)" + fields;
+  CHECK(reading(line) == "192.0.2.1 3100 GET /a?b=1 404 250");
+  CHECK(reading(line, "X-Forwarded-For") == "203.0.113.5");
+  CHECK(reading(start + R"("192.0.2.1:5000","method":null,"x-envoy-origin-path":"-","response_code":0})") ==
+        "192.0.2.1 3100   0 -1");
+  CHECK(reading(start + "null," + fields) == "its client is no IP address");
+}
+
+TEST_CASE("rules find the client of Envoy Gateway's JSON behind a trusted proxy") {
+  const auto from = [](const std::string& client) {
+    return R"({"start_time":"2015-05-17T10:05:03.100Z","downstream_remote_address":"[fd00::5]:5000","method":"GET",)"
+           R"("x-envoy-origin-path":"/a","response_code":200,"x-forwarded-for":")" +
+           client + ",fd00::5\"}\n";
+  };
+  const std::string log = from("192.0.2.1") + from("192.0.2.2") + from("192.0.2.1");
+  CHECK(reportOn("trusted-proxies = ['fd00::/8']\n" + oneAnHour, log)[0]["refused"] == 1);
+  CHECK(reportOn(oneAnHour, log)[0]["refused"] == 2);
+}
+
 TEST_CASE("a load balancer's request counts from when it was received") {
   CHECK(reading("h2 2015-05-17T10:05:03.350000Z app/web/1 192.0.2.1:5000 10.0.0.2:80 0.0 0.2 0.0 502 - 9 5 "
                 R"("GET https://example.org:443/a?b=1 HTTP/2.0" "curl 8" - - arn "Root=1" "-" "-" 0 )"
