@@ -39,8 +39,8 @@ class Ratekit(ConanFile):
         return os.path.join(self.recipe_folder, "..", "..")
 
     def set_version(self):
-        project = load(self, os.path.join(self._checkout, "CMakeLists.txt"))
-        self.version = re.search(r"project\(ratekit VERSION (\S+)", project)[1]
+        header = load(self, os.path.join(self._checkout, "include", "ratekit", "version.hpp"))
+        self.version = ".".join(re.findall(r"#define RATEKIT_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", header))
 
     def export_sources(self):
         for pattern in "CMakeLists.txt", "LICENSE", "README.md", "cmake/*", "docs/*", "include/*":

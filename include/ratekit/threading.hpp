@@ -2,6 +2,8 @@
 
 #include <concepts>
 
+#include <ratekit/version.hpp>
+
 namespace ratekit {
 
 /// The limiter may be shared between threads, and can be waited on. It is move-only: a copy would double the limit.

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cstdint>
 
+#include <ratekit/version.hpp>
+
 namespace ratekit {
 
 /// How much of a limit is in use, for a usage page or a bill. Later releases may add members.

@@ -5,6 +5,7 @@
 #include <string>
 
 #include <ratekit/detail/store/store_counts.hpp>
+#include <ratekit/version.hpp>
 
 namespace ratekit::http {
 

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <functional>
 
+#include <ratekit/version.hpp>
+
 namespace ratekit {
 
 /// A string of any bytes, an integer, or a copyable type with `==` and a `std::hash`.

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <ratekit/version.hpp>
+
 namespace ratekit {
 
 /// What a keyed limiter does with a new key when it holds `maxKeys` that are all in use.

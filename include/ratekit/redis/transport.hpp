@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <ratekit/detail/store/redis/unnamed_limiters.hpp>
+#include <ratekit/version.hpp>
 
 namespace ratekit::redis {
 

@@ -7,6 +7,8 @@
 #include <type_traits>
 #include <utility>
 
+#include <ratekit/version.hpp>
+
 namespace ratekit::detail {
 
 using Count = std::int64_t;

@@ -1,0 +1,33 @@
+# Fails if a public header does not bring RATEKIT_VERSION, or a file that cannot read version.hpp names another version.
+
+cmake_minimum_required(VERSION 3.21)
+set(root ${CMAKE_CURRENT_LIST_DIR}/..)
+include(${root}/cmake/version.cmake)
+
+file(READ ${root}/cmake/vcpkg/ratekit/vcpkg.json port)
+string(JSON port_version GET "${port}" version)
+if(NOT port_version STREQUAL ratekit_version)
+  message(SEND_ERROR "vcpkg.json has version ${port_version}; expected ${ratekit_version}")
+endif()
+
+file(READ ${root}/docs/install.md manual)
+string(REGEX MATCHALL "ratekit[-/ ][0-9]+[.][0-9]+[.][0-9]+" mentions "${manual}")
+list(FILTER mentions EXCLUDE REGEX "^ratekit.${ratekit_version}$")
+if(mentions)
+  message(SEND_ERROR "install.md has ${mentions}; expected ${ratekit_version}")
+endif()
+
+file(GLOB_RECURSE headers RELATIVE ${root}/include ${root}/include/*.hpp)
+list(FILTER headers EXCLUDE REGEX /detail/)
+foreach(header IN LISTS headers)
+  set(pending ${header})
+  while(pending AND NOT ratekit/version.hpp IN_LIST pending)
+    list(POP_FRONT pending next)
+    file(STRINGS ${root}/include/${next} lines REGEX "^#include <ratekit/")
+    list(TRANSFORM lines REPLACE "#include <(.*)>.*" "\\1")
+    list(PREPEND pending ${lines})
+  endwhile()
+  if(NOT pending)
+    message(SEND_ERROR "${header} does not include ratekit/version.hpp")
+  endif()
+endforeach()
