@@ -3,6 +3,8 @@
 #include <functional>
 #include <string>
 
+#include <ratekit/version.hpp>
+
 namespace ratekit::redis {
 
 struct Credentials {
