@@ -13,6 +13,7 @@ namespace {
 struct WebSocketServer {
   WebSocketServer() {
     server.new_task_queue = [] { return new httplib::ThreadPool{3}; };
+    server.set_keep_alive_timeout(3600);  // so that it cannot be what ends an answer
     server.WebSocket("/echo", [](const httplib::Request& /*request*/, httplib::ws::WebSocket& socket) {
       for (std::string message; socket.read(message) != httplib::ws::Fail;) socket.send(message);
     });
@@ -37,11 +38,13 @@ struct WebSocketServer {
 
   /// The status of a request to upgrade. With another `version` than 13, httplib takes it for a plain one.
   [[nodiscard]] int askToUpgrade(const std::string& path, const std::string& version = "13") const {
-    const httplib::Result result = httplib::Client{"127.0.0.1", port}.Get(
-        path, httplib::Headers{{"Connection", "Upgrade"},
-                               {"Upgrade", "websocket"},
-                               {"Sec-WebSocket-Version", version},
-                               {"Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA=="}});
+    httplib::Client client{"127.0.0.1", port};
+    client.set_read_timeout(20);
+    const httplib::Result result =
+        client.Get(path, httplib::Headers{{"Connection", "Upgrade"},
+                                          {"Upgrade", "websocket"},
+                                          {"Sec-WebSocket-Version", version},
+                                          {"Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA=="}});
     return result ? result->status : 0;
   }
 

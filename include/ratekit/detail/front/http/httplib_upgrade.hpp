@@ -18,6 +18,11 @@ concept HasWebSockets = requires {
 /// WebSocket route. If there is one, no other handler is called. If there is none, it asks again.
 class HttplibUpgrade {
  public:
+  /// Wider than httplib's own test, which its compiled builds do not export.
+  static bool isWanted(const httplib::Request& request) {
+    return HasWebSockets<httplib::Server> && request.has_header("Upgrade");
+  }
+
   /// `admitter` stands for the middleware. `onWebSocketEnd`, unless it is null, is called if no second question came.
   static void note(const httplib::Request& request, httplib::Response& response, const void* admitter,
                    void (*onWebSocketEnd)()) {
@@ -47,11 +52,6 @@ class HttplibUpgrade {
     const void* admitter;
     bool isOpen = true;
   };
-
-  /// Wider than httplib's own test, which its compiled builds do not export.
-  static bool isWanted(const httplib::Request& request) {
-    return HasWebSockets<httplib::Server> && request.has_header("Upgrade");
-  }
 
   /// One thread serves a request from start to end.
   static std::vector<std::weak_ptr<Note>>& notes() noexcept {
