@@ -35,6 +35,18 @@ TEST_CASE("decideAll reports the limit that matters most") {
   CHECK(decideAll(std::vector<Need>{}).allowed);
 }
 
+TEST_CASE("of a key's own policy and a plan in one list, the smaller judges") {
+  KeyedLimiter limiter{Policy::parse("fixed-window 7/10s"), ManualClock{}};
+  const auto larger = limiter.with(Policy::parse("fixed-window 9/10s"));
+  const auto smaller = limiter.with(Policy::parse("fixed-window 6/10s"));
+  REQUIRE(limiter.consume("a", 5));
+  CHECK_FALSE(decideAll(need(limiter, "a", 2), need(larger, "a", 1)));
+  CHECK_FALSE(decideAll(need(larger, "a", 1), need(limiter, "a", 2)));
+  CHECK_FALSE(decideAll(need(limiter, "a", 1), need(smaller, "a", 1)));
+  CHECK(decideAll(need(limiter, "a", 1), need(larger, "a", 1)).limit == 7);
+  CHECK(limiter.usage("a").used == 7);
+}
+
 TEST_CASE("a limit named twice pays the sum") {
   TokenBucket bucket{10};
   KeyedLimiter<int> keyed{Policy::tokenBucket(10), {.maxKeys = 50}};

@@ -14,7 +14,7 @@
 namespace ratekit::detail {
 
 /// A limit that is named twice pays the sum, under the smaller of two policies. One negative cost spoils it.
-inline void mergeInto(Operation& kept, const Operation& repeat) noexcept {
+inline void mergeInto(Operation& kept, const Operation& repeat) {
   kept.n = least(kept.n, repeat.n) < 0 ? -1 : after(kept.n, repeat.n);
   if (kept.receipt == nullptr) {
     kept.receipt = repeat.receipt;
@@ -22,9 +22,10 @@ inline void mergeInto(Operation& kept, const Operation& repeat) noexcept {
     repeat.receipt->sharedWith = kept.receipt;
     ++kept.receipt->parts;
   }
-  if (repeat.policy != nullptr && (kept.policy == nullptr || repeat.policy->capacity() < kept.policy->capacity())) {
-    kept.policy = repeat.policy;
-  }
+  const auto capacityOf = [](const Operation& of) {
+    return of.policy != nullptr ? of.policy->capacity() : of.store->ownCapacity(of);
+  };
+  if (repeat.policy != kept.policy && capacityOf(repeat) < capacityOf(kept)) kept.policy = repeat.policy;
 }
 
 /// Makes a list fit for a `Transaction`: sorts it by location, and merges repeats. Returns the part that is left.

@@ -47,6 +47,9 @@ class Store {
   /// The limiter's own policy, where the store that keeps its limits does not know it. Asked of an operation's `store`.
   [[nodiscard]] virtual const Policy* ownPolicy() const noexcept { return nullptr; }
 
+  /// The capacity that judges an operation which brings no policy, in a store where others may bring one.
+  [[nodiscard]] virtual Count ownCapacity(const Operation& /*operation*/) { return unlimited; }
+
   /// Adds what it knows of itself. Wrappers add nothing.
   virtual void addCounts(StoreCounts& /*counts*/) {}
 

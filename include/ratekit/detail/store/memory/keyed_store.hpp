@@ -87,6 +87,11 @@ class KeyedStore final : public MemoryStore,
     return fromKeyRef<K>(a.key) == fromKeyRef<K>(b.key) && lineOf(a) == lineOf(b);
   }
 
+  Count ownCapacity(const Operation& operation) override {
+    const KeyView<K> key = fromKeyRef<K>(operation.key);
+    return isValidKey<K>(key) ? policyOf(key).numbers.capacity : unlimited;
+  }
+
   ClockRef clockOf(const Operation& /*operation*/) override { return ClockRef{clock}; }
 
   std::shared_ptr<Line> openLine(const Operation& operation) override {
