@@ -23,15 +23,17 @@ struct BlocksInAnOutage {
 
 }  // namespace
 
-TEST_CASE_METHOD(BlocksInAnOutage, "this process's block holds in an outage until it ends") {
+TEST_CASE_METHOD(BlocksInAnOutage, "this process's block holds in an outage, under every plan, until it ends") {
   const redis::Limiter limiter = limiterOf(GENERATE(from_range(allPolicies("5/min"))));
-  REQUIRE(limiter.blockFor("k", 1h));
+  const redis::Limiter plan = limiter.with(Policy::parse("100/s"));
+  REQUIRE((GENERATE(false, true) ? plan : limiter).blockFor("k", 1h));
   REQUIRE(limiter.consume("other"));
   REQUIRE(limiter.consume("k", 0));
   REQUIRE(limiter.consumeUpTo("k", 5) == 0);
   REQUIRE(limiter.with(Policy::unlimited()).consume("k"));
   clock.advance(20min);
   CHECK(decideInOutage(limiter).retryAfter == 40min);
+  CHECK(decideInOutage(plan).retryAfter == 40min);
   clock.advance(40min);
   CHECK(decideInOutage(limiter).allowed);
 }
@@ -41,6 +43,8 @@ TEST_CASE_METHOD(BlocksInAnOutage, "the copy of a block goes when the block does
   const redis::Limiter limiter = limiterOf(policy);
   REQUIRE(limiter.blockFor("k", 1h));
   SECTION("by unblock") { REQUIRE(limiter.unblock("k")); }
+  SECTION("by unblock under another plan") { REQUIRE(limiter.with(Policy::parse("9/s")).unblock("k")); }
+  SECTION("by unblock under no limit") { REQUIRE(limiter.with(Policy::unlimited()).unblock("k")); }
   SECTION("by reset") { REQUIRE(limiter.reset("k")); }
   SECTION("by another process's unblock, once Redis has admitted the key") {
     REQUIRE(limiterOf(policy).unblock("k"));
