@@ -50,6 +50,16 @@ TEST_CASE("a settlement above its estimate does not lessen what another ticket g
   CHECK(single.available() == 10);
 }
 
+TEST_CASE("two needs of one limit do not both get back what a refund has left of their take") {
+  KeyedLimiter limiter{Policy::parse(GENERATE("fixed-window 10/min", "sliding-counter 10/min")), ManualClock{}};
+  Ticket ticket = takeAll(need(limiter, "a", 4), need(limiter, "a", 1));
+  limiter.refund("a", 4);
+  REQUIRE(limiter.consume("a", 4));
+  ticket.settle(0, 1);
+  ticket.settle(1, 0);
+  CHECK(limiter.usage("a").used == 4);
+}
+
 TEST_CASE("bad settlements are refused with the cause, and change nothing") {
   TokenBucket bucket{10};
   Ticket ticket = takeAll(need(bucket, 4), need(bucket, 3));

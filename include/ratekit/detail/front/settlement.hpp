@@ -26,12 +26,26 @@ struct TakenNeeds {
     Count chargedInFallback = 0;  // of this need alone, where a receipt may be shared
     bool isSettled = false;       // or an attempt is on its way
 
+    /// That of its take, which needs of one limit share.
+    [[nodiscard]] const Receipt& takeReceipt() const noexcept {
+      return receipt.sharedWith != nullptr ? *receipt.sharedWith : receipt;
+    }
+
     /// For good.
     void close() noexcept {
       isSettled = true;
       if (receipt.parts == 1) receipt.ledger.reset();
     }
   };
+
+  /// How much of a take the needs that are settled have given up.
+  [[nodiscard]] Count givenUp(const Receipt& take) const noexcept {
+    Count sum = 0;
+    for (const Entry& entry : entries) {
+      if (entry.isSettled && &entry.takeReceipt() == &take) sum += most(entry.estimate - entry.cost, 0);
+    }
+    return sum;
+  }
 
   std::mutex mutex;
   std::deque<Entry> entries;
@@ -92,8 +106,8 @@ class Adjustments {
     return operation.result.isApplied && !operation.result.isConfirmed && !operation.result.mayHaveRun;
   }
 
-  void add(TakenNeeds::Entry& entry, Count cost) {
-    const Receipt& receipt = entry.receipt.sharedWith != nullptr ? *entry.receipt.sharedWith : entry.receipt;
+  void add(const TakenNeeds& taken, TakenNeeds::Entry& entry, Count cost) {
+    const Receipt& receipt = entry.takeReceipt();
     std::shared_ptr<const void> limiter = entry.life.lock();
     if (!limiter || cost == entry.estimate || (cost < entry.estimate && receipt.booking.n == 0)) return entry.close();
     const int index = static_cast<int>(changes_.size());
@@ -106,7 +120,9 @@ class Adjustments {
     // A charge brings the receipt too: unless the ledger sees it, other tickets get back too little.
     operation.receipt = &change.receipt;
     if (operation.verb == Verb::Settle) {
-      operation.booking = receipt.booking;
+      // Refunds count against what is left of the take, or two needs could each get the same rest back.
+      if (receipt.parts > 1) change.receipt.booking.n -= taken.givenUp(receipt);
+      operation.booking = change.receipt.booking;
       operation.isBookedInFallback = receipt.isBookedInFallback;
     }
     operations.push_back(operation);
@@ -168,7 +184,7 @@ class Settlement {
     const std::lock_guard lock{taken_->mutex};
     TakenNeeds::Entry& entry = taken_->entries[index];
     if (entry.isSettled) fail("need ", static_cast<Count>(index), " is already settled; a need settles once");
-    adjustments->add(entry, cost);
+    adjustments->add(*taken_, entry, cost);
     entry.cost = cost;
     adjustments->claim(taken_);
     return adjustments;
@@ -182,7 +198,7 @@ class Settlement {
     const std::lock_guard lock{taken_->mutex};
     for (std::size_t i = 0; i < size(); ++i) {
       TakenNeeds::Entry& entry = taken_->entries[i];
-      if (isChosen(i) && !entry.isSettled && entry.cost == 0) adjustments->add(entry, 0);
+      if (isChosen(i) && !entry.isSettled && entry.cost == 0) adjustments->add(*taken_, entry, 0);
     }
     adjustments->mergeRepeats();
     adjustments->claim(taken_);
