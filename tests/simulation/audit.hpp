@@ -1,0 +1,74 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+
+#include "world.hpp"
+
+// Reads what the store holds, and holds it against the oracle. This is where a refusal that cost something shows, or a
+// usage or block that was lost.
+
+namespace simulation {
+
+inline void expectWithin(std::int64_t value, Range range, const std::string& what, const Demand& of) {
+  if (range.holds(value)) return;
+  const std::string upTo = range.most > range.least ? " to " + std::to_string(range.most) : "";
+  expect(false, of.key + " under \"" + of.plan.text() + "\" has " + std::to_string(value) + ' ' + what + "; expected " +
+                    std::to_string(range.least) + upTo);
+}
+
+/// A usage may vanish only by an eviction that is counted, of a key that is light, not blocked and not awaited.
+inline bool acceptEviction(World& world, const Demand& of) {
+  const auto isAwaited = [&](const OpenWait& open) {
+    return std::ranges::any_of(world.referee.demands(open.asks), [&](const Demand& awaited) {
+      return awaited.key == of.key && awaited.plan.limit == of.plan.limit;
+    });
+  };
+  Oracle& store = world.referee.store;
+  if (!world.process->memory || world.process->memory->evictions() == world.evictionsSeen) return false;
+  ++world.evictionsSeen;
+  return store.account(of).mayBeEvicted(world.now) && store.blockedFor(of, world.now).least == 0 &&
+         std::ranges::none_of(world.waits, isAwaited);
+}
+
+inline void audit(World& world, const Ask& ask) {
+  const Demand of = world.referee.demand(ask);
+  if (of.plan.limit.isUnlimited()) return;
+  Process& reader = world.otherProcess ? *world.otherProcess : *world.process;
+  Account& account = world.referee.store.account(of);
+  const Range used = account.used(world.now);
+  const Range blockedFor = world.referee.store.blockedFor(of, world.now);
+  std::string seen;
+  if (reader.middleware) {
+    const http::LimitStatus status = reader.client(ask).peek().at(0);
+    const auto room = [&](Count taken, Micros block) {
+      return block > 0 ? 0 : std::max<Count>(of.plan.capacity - taken, 0);
+    };
+    expectWithin(status.blocked ? 1 : 0, {blockedFor.least > 0 ? 1 : 0, blockedFor.most > 0 ? 1 : 0}, "blocks", of);
+    expectWithin(status.available, {room(used.most, blockedFor.most), room(used.least, blockedFor.least)}, "available",
+                 of);
+    seen = std::to_string(status.available) + " available";
+  } else {
+    const ratekit::Usage usage = reader.usage(ask).value();
+    const bool wasEvicted = usage.used == 0 && used.least > 0 && acceptEviction(world, of);
+    if (!wasEvicted) expectWithin(usage.used, used, "used", of);
+    expectWithin(usage.blockedFor.count() / 1000, blockedFor, "us of a block left", of);
+    expectWithin(usage.limit, {of.plan.capacity, of.plan.capacity}, "as its limit", of);
+    if (usage.used == 0 && used.most > 0 && !world.setup.prepays) account.reset(world.now, Did::Surely);
+    seen = std::to_string(usage.used) + " used for " + std::to_string(usage.resetAfter.count()) + " ns";
+  }
+  if (world.isComparable) world.answers.push_back(of.key + " under \"" + of.plan.text() + "\" has " + seen);
+}
+
+inline void auditAll(World& world) {
+  for (const std::string& key : keys) {
+    for (const Plan& plan : world.setup.plans) audit(world, {key, plan});
+  }
+  if (world.process->memory) world.evictionsSeen = world.process->memory->evictions();
+}
+
+inline void auditEvictions(World& world) {
+  if (world.process->memory && world.process->memory->evictions() != world.evictionsSeen) auditAll(world);
+}
+
+}  // namespace simulation

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <vector>
+
+#include "tickets.hpp"
+
+namespace simulation {
+
+/// Sends a request, and judges what the rule "rate" made of it.
+inline http::Verdict request(World& world, const Ask& ask, std::string_view path) {
+  Demands demands{world.referee.demand(ask)};
+  if (world.setup.settles) demands = withSerials(world, demands);
+  http::Verdict verdict = world.process->check(ask, path);
+  world.tell(verdict ? "served" : "refused");
+  const auto& decisions = world.process->decisions;
+  ratekit::Decision decision = decisions.contains("rate") ? decisions.at("rate") : ratekit::Decision{};
+  decision.allowed = verdict.allowed;
+  const bool hasNoPlace = decisions.contains("places") && !decisions.at("places");
+  world.referee.judgeRequest(demands, decision, {.isExcused = hasNoPlace, .usesBatches = !world.setup.settles});
+  if (!verdict || !world.setup.settles || path != "/") return verdict;
+  world.tickets.push_back({{{ask.key, demands.front().plan, ask.n}},
+                           demands,
+                           [verdict](std::size_t /*index*/, Count cost) { return verdict.settle("rate", cost); },
+                           [verdict, &world] { return verdict.finish(404), !world.transport.calls().failed(); },
+                           [verdict](std::size_t /*index*/) { return verdict.isSettled("rate"); }});
+  return verdict;
+}
+
+inline void startWork(World& world, const Step& step) {
+  const std::string& key = step.ask().key;
+  const http::Verdict verdict = request(world, step.ask(), "/work");
+  const auto& decisions = world.process->decisions;
+  const bool hasFailed = world.transport.calls().failed();
+  const bool isLocal = hasFailed && world.transport.calls().answered == 0;
+  const auto held = std::ranges::count(world.permits, key, &OpenPermit::key);
+  const auto counted = std::ranges::count_if(world.permits, [&](auto& of) { return of.key == key && of.isCounted; });
+  if (verdict && !(hasFailed && world.setup.onFailure == redis::OnFailure::Open)) {
+    expect((isLocal ? held : counted) < world.places, key + " has more in flight than its limit");
+  }
+  if (decisions.contains("places") && !decisions.at("places") && !hasFailed) {
+    expect(held + world.lostPermits[key] >= world.places, key + " is refused a place that is free");
+  }
+  if (verdict) world.permits.push_back({key, verdict, !hasFailed});
+  if (hasFailed) ++world.lostPermits[key];
+}
+
+inline void finishWork(World& world, std::list<OpenPermit>::iterator open) {
+  open->verdict.finish(200);
+  if (world.transport.calls().failed()) ++world.lostPermits[open->key];
+  world.permits.erase(open);
+}
+
+inline const std::vector<Action> httpActions{
+    {"request {need}", 8, onMiddleware, [](World& world, const Step& step) { request(world, step.ask(), "/"); }},
+
+    {"request {need}, and a place in flight", 4, onMiddleware, startWork},
+
+    {"finish work {pick}", 2, onMiddleware,
+     [](World& world, const Step& step) {
+       if (!world.permits.empty()) finishWork(world, picked(world.permits, step));
+     }},
+
+    {"reload with {plan}, and 1 + {pick} places", 2, onMiddleware,
+     [](World& world, const Step& step) {
+       // In Redis, a new default leaves the blocks behind.
+       if (world.setup.isRedis && step.plan.limit != world.referee.store.standard().limit) world.isComparable = false;
+       world.places = 1 + static_cast<Count>(step.pick);
+       for (std::optional<Process>* each : {&world.process, &world.otherProcess}) {
+         if (*each) (*each)->middleware->reload((*each)->rules(step.plan, world.places));
+       }
+       world.referee.store.reload(step.plan);
+     }},
+
+    {"block the client {key} for {span}", 2, onMiddleware,
+     [](World& world, const Step& step) {
+       judgeBlock(world, step, world.actor().client(step.ask()).blockFor(std::chrono::microseconds{step.span}) == 1);
+     },
+     true},
+
+    {"reset the client {key}", 1, onMiddleware,
+     [](World& world, const Step& step) {
+       judgeRelief(world, step, world.actor().client(step.ask()).reset() == 1, &Oracle::reset);
+     },
+     true},
+};
+
+}  // namespace simulation
