@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -165,15 +166,21 @@ void batches(benchmark::State& state) {
   state.SetItemsProcessed(state.iterations() * std::ssize(batch));
 }
 
-/// `decide` on 10,000 keys, with or without a policy that comes with the call.
-void plans(benchmark::State& state, bool bringsPlan) {
-  Ours<std::uint64_t> table;
-  const Policy plan = Policy::tokenBucket(2 * depth, perDay(2));
+/// `decide` on 10,000 keys. Each call brings the plan that `planOf(key)` gives, if it gives one.
+void plans(benchmark::State& state, std::optional<Policy> (*planOf)(std::int64_t)) {
+  KeyedLimiter<std::uint64_t, std::chrono::system_clock> limiter{Policy::tokenBucket(depth, perDay(1))};
+  std::vector<std::optional<Policy>> byKey;
+  for (std::int64_t key = 0; key < 10'000; ++key) byKey.push_back(planOf(key));
   std::uint64_t call = 0;
   for ([[maybe_unused]] auto _ : state) {
     const std::uint64_t key = scramble(++call) % 10'000;
-    benchmark::DoNotOptimize(bringsPlan ? table.limiter.with(plan).decide(key) : table.limiter.decide(key));
+    const std::optional<Policy>& plan = byKey[key];
+    benchmark::DoNotOptimize(plan ? limiter.with(*plan).decide(key) : limiter.decide(key));
   }
+}
+
+void addPlans(const std::string& name, std::optional<Policy> (*planOf)(std::int64_t)) {
+  add("plan/" + name, plans, planOf)->Iterations(1'000'000);
 }
 
 template <class Keys>
@@ -196,8 +203,13 @@ const bool registered = [] {
   add("decideAll", together);
   add("decideOne", alone);
   add("consumeEach", batches)->Iterations(30'000);
-  add("plan/without", plans, false)->Iterations(1'000'000);
-  add("plan/with", plans, true)->Iterations(1'000'000);
+  using Plan = std::optional<Policy>;
+  addPlans("without", [](std::int64_t) { return Plan{}; });
+  addPlans("with", [](std::int64_t) -> Plan { return Policy::tokenBucket(2 * depth, perDay(2)); });
+  addPlans("period", [](std::int64_t) -> Plan { return Policy::tokenBucket(depth, perHour(1)); });
+  addPlans("anchors", [](std::int64_t key) -> Plan {
+    return Policy::calendar(depth, Calendar::monthly().anchoredAt(std::chrono::sys_seconds{key * 200s}));
+  });
   return true;
 }();
 

@@ -146,8 +146,8 @@ struct AnyAlgorithm {
 using AnySettings = AnyAlgorithm::Settings;
 using AnyMeter = Meter<AnyAlgorithm>;
 
-/// Returns `use(meter)` on a state that is not blocked. For a bucket the algorithm is chosen once, not at every step,
-/// and the state stays in registers.
+/// Returns `use(meter)` on a state that has no block and no tag. For a bucket the algorithm is chosen once, not at
+/// every step, and the state stays in registers.
 template <class Use>
 RATEKIT_DETAIL_INLINE inline auto withUnblockedMeter(const AnySettings& settings, AnyState& state, Time now, Use use) {
   Time blockedUntil = longAgo;
@@ -156,11 +156,11 @@ RATEKIT_DETAIL_INLINE inline auto withUnblockedMeter(const AnySettings& settings
     return use(meter);
   }
   const BucketAlgorithm::Settings bucket = BucketAlgorithm::settingsOf(settings.numbers);
-  BucketAlgorithm::State unpacked = BucketAlgorithm::unpack(state.time, state.numbers());
+  BucketAlgorithm::State unpacked = BucketAlgorithm::unpack(state.time, state.untagged());
   Meter<BucketAlgorithm> meter{bucket, unpacked, blockedUntil, now};
   const auto result = use(meter);
   state.time = unpacked.time;
-  state.setNumbers(BucketAlgorithm::pack(unpacked));
+  state.setUntagged(BucketAlgorithm::pack(unpacked));
   return result;
 }
 

@@ -30,14 +30,18 @@ class AnyState {
     if (hasLog()) destroy(low_.log);
   }
 
-  [[nodiscard]] Wide numbers() const noexcept { return {low_.number, high_ >> flagBits}; }
-  void setNumbers(Wide numbers) noexcept {
+  [[nodiscard]] Wide numbers() const noexcept { return {low_.number, high_ & ~flags}; }
+  void setNumbers(Wide numbers) noexcept { setUntagged({numbers.low, numbers.high | (high_ & tagBits)}); }
+
+  /// The same two for a state that is known to have no tag and no log.
+  [[nodiscard]] Wide untagged() const noexcept { return {low_.number, high_}; }
+  void setUntagged(Wide numbers) noexcept {
     low_.number = numbers.low;
-    high_ = numbers.high << flagBits | tag();
+    high_ = numbers.high;
   }
 
-  [[nodiscard]] unsigned tag() const noexcept { return static_cast<unsigned>(high_ & lastTag); }
-  void setTag(unsigned next) noexcept { high_ = high_ - tag() + next; }
+  [[nodiscard]] unsigned tag() const noexcept { return static_cast<unsigned>(high_ >> tagShift); }
+  void setTag(unsigned next) noexcept { high_ = (high_ & ~tagBits) | std::uint64_t{next} << tagShift; }
 
   [[nodiscard]] const Log* findLog() const noexcept { return hasLog() ? low_.log : nullptr; }
   Log& log() {
@@ -49,9 +53,11 @@ class AnyState {
   Time time;
 
  private:
-  // The high number stays below 2^53. Under it lie the mark of a log, and the tag.
-  static constexpr unsigned flagBits = 9;
-  static constexpr std::uint64_t logMark = lastTag + 1;
+  // The high number stays below 2^53. Above it lie the mark of a log, and the tag.
+  static constexpr unsigned tagShift = 56;
+  static constexpr std::uint64_t tagBits = std::uint64_t{lastTag} << tagShift;
+  static constexpr std::uint64_t logMark = std::uint64_t{1} << 55U;
+  static constexpr std::uint64_t flags = tagBits | logMark;
 
   [[nodiscard]] bool hasLog() const noexcept { return (high_ & logMark) != 0; }
   RATEKIT_DETAIL_NOINLINE static void destroy(Log* log) noexcept { delete log; }

@@ -69,11 +69,10 @@ class DirectTakes {
     const Time now = joint.read(clock);
     if (!joint.lock(shard)) return false;
     const std::lock_guard lock{shard, std::adopt_lock};
-    const AnySettings& settings = settingsOf(joint.current().policy, shard);
-    AnyState* state = shard.findReady(hashed, settings);
-    if (state == nullptr || (settings.kind == AlgorithmKind::SlidingLog && !joint.isLast())) return false;
+    const auto [state, settings] = shard.findReady(hashed, broughtBy(joint.current().policy));
+    if (state == nullptr || (settings->kind == AlgorithmKind::SlidingLog && !joint.isLast())) return false;
     table.countCall(shard);
-    return withUnblockedMeter(settings, *state, now < state->time ? clock.now() : now,
+    return withUnblockedMeter(*settings, *state, now < state->time ? clock.now() : now,
                               [&](auto& meter) RATEKIT_DETAIL_INLINE { return joint.take(meter); });
   }
 
@@ -83,27 +82,22 @@ class DirectTakes {
  private:
   enum class Added : std::uint8_t { Yes, No, TryAgain };
 
-  static const AnySettings& settingsOf(const Policy* brought, const Shard<K>& shard) noexcept {
-    return brought != nullptr ? PolicyAccess::settings(*brought) : shard.policy();
-  }
-
   template <class Take, class Otherwise>
   RATEKIT_DETAIL_INLINE auto takeAt(Time now, Hashed<K> key, const Policy* policy, Take take, Otherwise otherwise) {
     Shard<K>& shard = table.shardOf(key.hash);
     std::unique_lock lock{shard};
-    const AnySettings& settings = settingsOf(policy, shard);
-    AnyState* state = shard.findReady(key, settings);
+    const auto [state, settings] = shard.findReady(key, broughtBy(policy));
     if (state == nullptr || now < state->time) [[unlikely]] {
       return takeFromEntry(*lock.release(), now, key, policy, take, otherwise);
     }
-    const auto result = withUnblockedMeter(settings, *state, now, take);
+    const auto result = withUnblockedMeter(*settings, *state, now, take);
     const bool hasEarned = table.countCall(shard);
     lock.release()->unlock();
     if (hasEarned) table.tidy(now);
     return result;
   }
 
-  /// For a key that is new or blocked, or whose policy is its own or changes. It takes over the shard's lock.
+  /// For a key that is new or blocked, or whose policy changes. It takes over the shard's lock.
   template <class Take, class Otherwise>
   RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT auto takeFromEntry(Shard<K>& shard, Time now, Hashed<K> key,
                                                                 const Policy* policy, Take take, Otherwise otherwise) {

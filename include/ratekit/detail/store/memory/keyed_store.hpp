@@ -253,7 +253,7 @@ class KeyedStore final : public MemoryStore,
   RATEKIT_DETAIL_NOINLINE void claimRoom(Operation& operation, const AnySettings& policy) {
     operation.notes.limit = policy.numbers.capacity;
     if (operation.onlyLooks()) {
-      const LimitKeys<K>* limit = shardOf(operation).findLimit(LimitId::of(policy));
+      const LimitKeys<K>* limit = shardOf(operation).findLimit(policy);
       operation.notes.needsRoom = limit != nullptr ? limit->room->isFull() : table.rooms().isFull(LimitId::of(policy));
       return;
     }

@@ -71,12 +71,17 @@ class alignas(cacheLine) Shard {
   /// True once in `period` calls.
   bool countCall(unsigned period) noexcept { return ++calls_ % period == 0; }
 
-  /// The state of a key that is held, is not blocked, and was last charged under `settings`, as nearly all are. Null
-  /// for any other. `settings` are the shard's own, or came with the call.
-  [[nodiscard]] RATEKIT_DETAIL_INLINE AnyState* findReady(Hashed<K> key, const AnySettings& settings) {
-    if (&settings != &own_.standard || hasExceptions()) return findReadyAmongExceptions(key, settings);
+  struct Ready {
+    AnyState* state = nullptr;
+    const AnySettings* policy = nullptr;
+  };
+
+  /// A key that is held, is not blocked, and was last charged under the policy that was `brought`, or without one under
+  /// its own, as nearly all are. No state for any other.
+  [[nodiscard]] RATEKIT_DETAIL_INLINE Ready findReady(Hashed<K> key, const AnySettings* brought) {
+    if (brought != nullptr || hasExceptions()) return findReadyAmongExceptions(key, brought);
     Slot* slot = own_.states.find(key);
-    return slot != nullptr && slot->value.tag() == 0 ? &slot->value : nullptr;
+    return {slot != nullptr && slot->value.tag() == 0 ? &slot->value : nullptr, &own_.standard};
   }
 
   /// The key in the limit of the policy that was `brought`, or of its own. `readClock()` is asked again if another
@@ -85,7 +90,7 @@ class alignas(cacheLine) Shard {
   KeyEntry open(Hashed<K> key, const AnySettings* brought, Time clock, ReadClock readClock) {
     const KeyOverrides* overrides = findOverrides(key);
     const AnySettings& asked = brought != nullptr ? *brought : policyOf(overrides);
-    LimitKeys<K>* limit = &asked == &own_.standard ? &own_ : findLimit(LimitId::of(asked));
+    LimitKeys<K>* limit = findLimit(asked);
     Slot* slot = limit != nullptr ? limit->states.find(key) : nullptr;
     if (clock < (slot != nullptr ? slot->value.time : forgotAt_)) [[unlikely]] {
       clock = readClock();
@@ -149,8 +154,12 @@ class alignas(cacheLine) Shard {
     return slot != nullptr ? slot->value.get() : nullptr;
   }
 
+  [[nodiscard]] LimitKeys<K>* findLimit(const AnySettings& policy) {
+    return &policy == &own_.standard ? &own_ : findLimit(LimitId::of(policy));
+  }
+
   LimitKeys<K>& openLimit(const AnySettings& policy) {
-    LimitKeys<K>* found = findLimit(LimitId::of(policy));
+    LimitKeys<K>* found = findLimit(policy);
     return found != nullptr ? *found : addLimit(policy);
   }
 
@@ -227,16 +236,15 @@ class alignas(cacheLine) Shard {
     if (overrides_.hasSlots()) overrides_.prefetch(hash);
   }
 
-  [[nodiscard]] RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT AnyState* findReadyAmongExceptions(
-      Hashed<K> key, const AnySettings& settings) {
-    const bool isBrought = &settings != &own_.standard;
-    LimitKeys<K>* limit = isBrought ? findLimit(LimitId::of(settings)) : &own_;
-    Slot* slot = limit != nullptr ? limit->states.find(key) : nullptr;
-    if (slot == nullptr) return nullptr;
+  [[nodiscard]] RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT Ready findReadyAmongExceptions(Hashed<K> key,
+                                                                                          const AnySettings* brought) {
     const KeyOverrides* overrides = findOverrides(key);
-    if (overrides != nullptr && (overrides->blockedUntil != longAgo || (overrides->policy && !isBrought)))
-      return nullptr;
-    return usageOf(*limit, key, slot).chargedUnder == Allowance::of(settings) ? &slot->value : nullptr;
+    if (overrides != nullptr && overrides->blockedUntil != longAgo) return {};
+    const AnySettings& asked = brought != nullptr ? *brought : policyOf(overrides);
+    LimitKeys<K>* limit = findLimit(asked);
+    Slot* slot = limit != nullptr ? limit->states.find(key) : nullptr;
+    if (slot == nullptr || slot->value.tag() != 0) return {};
+    return {usageOf(*limit, key, slot).chargedUnder == Allowance::of(asked) ? &slot->value : nullptr, &asked};
   }
 
   [[nodiscard]] HeldUsage usageOf(const LimitKeys<K>& limit, Hashed<K> key, Slot* slot) const {
