@@ -207,6 +207,7 @@ const bool registered = [] {
   addPlans("without", [](std::int64_t) { return Plan{}; });
   addPlans("with", [](std::int64_t) -> Plan { return Policy::tokenBucket(2 * depth, perDay(2)); });
   addPlans("period", [](std::int64_t) -> Plan { return Policy::tokenBucket(depth, perHour(1)); });
+  addPlans("anchor", [](std::int64_t) -> Plan { return Policy::calendar(depth, Calendar::monthly()); });
   addPlans("anchors", [](std::int64_t key) -> Plan {
     return Policy::calendar(depth, Calendar::monthly().anchoredAt(std::chrono::sys_seconds{key * 200s}));
   });

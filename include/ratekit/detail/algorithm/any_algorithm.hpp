@@ -12,7 +12,7 @@ namespace ratekit::detail {
 /// The algorithm that a `Policy` names: every function passes the call on to a row of the table.
 ///
 /// That takes three more functions of an algorithm: `settingsOf(numbers)`, and `pack(state)` and `unpack(time,
-/// packed)`, which keep its state in 117 bits. The log alone does not fit, and lies on the heap.
+/// packed)`, which keep its state in 119 bits. The log alone does not fit, and lies on the heap.
 struct AnyAlgorithm {
   using Kind = AlgorithmKind;
   using State = AnyState;

@@ -53,7 +53,7 @@ class AnyState {
   Time time;
 
  private:
-  // The high number stays below 2^53. Above it lie the mark of a log, and the tag.
+  // The high number stays below 2^55. Above it lie the mark of a log, and the tag.
   static constexpr unsigned tagShift = 56;
   static constexpr std::uint64_t tagBits = std::uint64_t{lastTag} << tagShift;
   static constexpr std::uint64_t logMark = std::uint64_t{1} << 55U;

@@ -49,14 +49,6 @@ struct CalendarWindows : WholeCounts {
     const Nanos fraction = (time % 1'000'000'000 + 1'000'000'000) % 1'000'000'000;
     return toNanos(endOf(settings, second) - second) - fraction;
   }
-  static constexpr Nanos left(const Settings& settings, Time /*changed*/, Time now) noexcept {
-    return left(settings, now);
-  }
-
-  /// 0 if both lie in one period, and otherwise 1.
-  static constexpr int windowsBetween(const Settings& settings, Time from, Time to) noexcept {
-    return elapsed(from, to) < static_cast<std::uint64_t>(left(settings, from)) ? 0 : 1;
-  }
 
  private:
   static constexpr std::chrono::sys_seconds endOf(const Settings& settings, std::chrono::sys_seconds time) noexcept {

@@ -27,6 +27,11 @@ inline void fadeTo(const AnySettings& settings, AnyState& state, Time now) {
   AnyAlgorithm::take(settings, state, most(now, state.time), 0);
 }
 
+/// A state's numbers, without what a fixed window or calendar has worked out from its time.
+inline Wide countsOf(const AnySettings& settings, const AnyState& state) noexcept {
+  return AnyAlgorithm::hasPeriods(settings) ? Wide{state.numbers().low} : state.numbers();
+}
+
 /// A block is compared with the limit's own time. Where that was put forward from `was`, the block must outlast it.
 constexpr Time keepBlock(Time blockedUntil, Time was, const AnyState& state) noexcept {
   return blockedUntil > was ? most(blockedUntil, after(state.time, 1)) : longAgo;
@@ -53,9 +58,10 @@ inline void moveEpoch(const AnySettings& settings, AnyState& state, Time& blocke
     AnyState::Log& log = state.log();
     log.time = now;
     for (std::size_t i = 0; i < log.entries.size(); ++i) log.entries[i].time = shift(log.entries[i].time);
-  } else if (isAligned(settings.kind) && state.numbers() != Wide{}) {
+  } else if (isAligned(settings.kind)) {
+    state.setNumbers(countsOf(settings, state));
     const Window::Settings window = Window::settingsOf(settings.numbers);
-    realign(window, state, Window::left(window, old));
+    if (state.numbers() != Wide{}) realign(window, state, Window::left(window, old));
   }
   blockedUntil = keepBlock(shift(blockedUntil), now, state);
 }
@@ -94,9 +100,9 @@ inline AnyState sumOf(const AnySettings& settings, AnyState a, AnyState b) {
     a.setNumbers(least(a.numbers() + b.numbers(), product(mostSummed, settings.numbers.period)));
   } else {
     // A previous count fades with the time, so one from another time goes in at its present weight.
-    const Wide added = a.time == b.time ? b.numbers() : product(AnyAlgorithm::used(settings, b, b.time), 1);
+    const Wide added = a.time == b.time ? countsOf(settings, b) : product(AnyAlgorithm::used(settings, b, b.time), 1);
     const std::uint64_t current = least(a.numbers().low + added.low, mostSummed);
-    a.setNumbers({current, least(a.numbers().high + added.high, mostSummed)});
+    a.setNumbers({current, least(countsOf(settings, a).high + added.high, mostSummed)});
   }
   return a;
 }

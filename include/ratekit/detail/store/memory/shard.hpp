@@ -242,7 +242,9 @@ class alignas(cacheLine) Shard {
     if (overrides != nullptr && overrides->blockedUntil != longAgo) return {};
     const AnySettings& asked = brought != nullptr ? *brought : policyOf(overrides);
     LimitKeys<K>* limit = findLimit(asked);
-    Slot* slot = limit != nullptr ? limit->states.find(key) : nullptr;
+    if (limit == nullptr) return {};
+    if (limit != &own_) limit->states.prefetch(key.hash);  // so that the slot comes together with its tag
+    Slot* slot = limit->states.find(key);
     if (slot == nullptr || slot->value.tag() != 0) return {};
     return {usageOf(*limit, key, slot).chargedUnder == Allowance::of(asked) ? &slot->value : nullptr, &asked};
   }

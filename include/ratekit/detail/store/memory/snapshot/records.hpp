@@ -63,7 +63,7 @@ inline void putState(std::string& out, const AnySettings& settings, const AnySta
   put<8>(out, state.time);
   if (settings.kind != AlgorithmKind::SlidingLog) {
     put<8>(out, state.numbers().low);
-    put<8>(out, state.numbers().high);
+    put<8>(out, countsOf(settings, state).high);
     return;
   }
   const AnyState::Log* log = state.findLog();
