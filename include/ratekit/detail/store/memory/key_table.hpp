@@ -202,9 +202,8 @@ class KeyTable {
     if (hasRoom()) return true;
     const std::ptrdiff_t balance = budget_.earn(newcomer.now);
     const bool isSmall = options_.maxKeys <= smallTable;
-    const std::size_t mostVisits = isSmall       ? SIZE_MAX
-                                   : balance > 0 ? SearchBudget::mostSaved
-                                                 : SearchBudget::perNewcomer;
+    const std::ptrdiff_t allowed = balance > 0 ? SearchBudget::mostSaved : SearchBudget::perNewcomer;
+    const std::size_t mostVisits = isSmall ? SIZE_MAX : static_cast<std::size_t>(allowed);
     // Eviction finds keys at rest too, so a flood need not buy a sweep with every key.
     const bool evicts = options_.whenFull == WhenFull::Evict;
     if (isSmall || (evicts ? credit_.load(std::memory_order_relaxed) >= 0 : balance > 0)) {
