@@ -92,7 +92,7 @@ class Model {
   }
 
   void reset() {
-    change();
+    changed_ = clock_;
     level_ = 0;
     takes_.clear();
     blocked_ = now();
