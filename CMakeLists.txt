@@ -5,7 +5,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/ratekit/v
 
 option(RATEKIT_BUILD_TESTS "Build ratekit's tests" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_BUILD_BENCH "Build ratekit's benchmarks" ${PROJECT_IS_TOP_LEVEL})
-option(RATEKIT_BUILD_EXAMPLES "Build ratekit's examples" ${PROJECT_IS_TOP_LEVEL})
+option(RATEKIT_BUILD_EXAMPLES "Build ratekit's examples and tools" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_INSTALL "Install ratekit with the project" ${PROJECT_IS_TOP_LEVEL})
 set(RATEKIT_COMPONENTS redis redis_tls httplib asio standalone_asio beast config
     CACHE STRING "The components whose dependencies are looked for")
@@ -33,6 +33,7 @@ if(RATEKIT_BUILD_TESTS OR RATEKIT_BUILD_BENCH OR RATEKIT_BUILD_EXAMPLES)
 endif()
 if(RATEKIT_BUILD_EXAMPLES)
   add_subdirectory(examples)
+  add_subdirectory(tools)
 endif()
 if(RATEKIT_BUILD_TESTS)
   add_subdirectory(tests)

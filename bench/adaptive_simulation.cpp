@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "../tests/front/in_flight/simulation.hpp"
+#include "../tests/permits/simulation.hpp"
 
 namespace {
 

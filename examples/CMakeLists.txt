@@ -21,13 +21,6 @@ endif()
 add_subdirectory(llm_gateway)
 
 find_package(CLI11 QUIET)
-find_package(nlohmann_json QUIET)
-if(UNIX AND CLI11_FOUND AND nlohmann_json_FOUND AND TARGET ratekit::config)
-  ratekit_program(ratekit_replay replay/main.cpp LINK CLI11::CLI11 nlohmann_json::nlohmann_json ratekit::config)
-else()
-  ratekit_skip("ratekit_replay" "CLI11, nlohmann_json, toml++ or POSIX")
-endif()
-
 if(CLI11_FOUND AND TARGET ratekit::httplib AND TARGET ratekit::redis AND TARGET ratekit::config)
   ratekit_program(ratekit_api_server api_server/main.cpp LINK CLI11::CLI11 ratekit::httplib ratekit::redis ratekit::config)
 else()

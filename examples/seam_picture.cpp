@@ -5,7 +5,7 @@
 
 #include <ratekit/ratekit.hpp>
 
-#include "support/svg.hpp"
+#include "../tools/support/svg.hpp"
 
 using namespace ratekit;
 using namespace std::chrono_literals;

@@ -1,41 +1,44 @@
-# Fails if a header includes one from a layer above its own.
+# Fails if a header in detail/ reaches a folder that the table in docs/contributing.md does not allow it, directly or
+# through public headers.
 
 cmake_minimum_required(VERSION 3.21)
-set(layers
-    "detail/vocabulary/|parsed|rate[.]|decision|usage|version|limiter|threading|bucket_options|keyed/|calendar[.]"
-    "detail/algorithm/|detail/clock/|clock/|reservation|policy[.]|format"
-    "detail/store/|redis/(options|client_options|concurrency_options|transport)"
-    "permit[.]"
-    "detail/wait/"
-    "detail/front/permit_verbs|concurrency_limiter|keyed_concurrency_limiter|adaptive_limiter"
-    "detail/front/basic_(limiter|bucket|window)|detail/front/limiter_access|token_bucket|leaky_bucket|fixed_window|sliding_|calendar_window|policy_limiter"
-    "fair_limiter|detail/front/http/pacer/|http/(pacer|request)"
-    "detail/front/[a-z_]*[.]|keyed_limiter|need|ticket|decide_all|loop_wait|ratekit[.]"
-    "redis|asio|standalone_asio"
-    "detail/front/http/|http/")
-
-function(layer_of header result)
-  set(index 0)
-  foreach(layer IN LISTS layers)
-    if(header MATCHES "^ratekit/(${layer})")
-      set(${result} ${index} PARENT_SCOPE)
-      return()
-    endif()
-    math(EXPR index "${index} + 1")
-  endforeach()
-  message(FATAL_ERROR "${header} is in no layer")
-endfunction()
-
 set(include ${CMAKE_CURRENT_LIST_DIR}/../include)
-file(GLOB_RECURSE headers RELATIVE ${include} ${include}/*.hpp)
-foreach(header IN LISTS headers)
-  layer_of(${header} own)
-  file(STRINGS ${include}/${header} lines REGEX "^#include <ratekit/")
+
+# A row is | `folder/` | its job | the folders that it builds on | ... Those bring along what they build on.
+file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/../docs/contributing.md rows REGEX "^[|] `[a-z]+/` [|]")
+foreach(row IN LISTS rows)
+  string(REGEX MATCH "^[|] `([a-z]+)/` [|][^|]*[|]([^|]*)[|]" matched "${row}")
+  if(NOT matched)
+    continue()  # the rest of a row that holds a semicolon
+  endif()
+  set(folder ${CMAKE_MATCH_1})
+  string(REGEX MATCHALL "[a-z]+" bases "${CMAKE_MATCH_2}")
+  set(allowed_${folder} ${folder})
+  foreach(base IN LISTS bases)
+    if(NOT DEFINED allowed_${base})
+      message(FATAL_ERROR "${folder} builds on ${base}, which is not above it in the table")
+    endif()
+    list(APPEND allowed_${folder} ${allowed_${base}})
+  endforeach()
+endforeach()
+
+function(check header folder through)
+  file(STRINGS ${include}/${through} lines REGEX "^#include <ratekit/")
   list(TRANSFORM lines REPLACE "#include <(.*)>.*" "\\1")
   foreach(included IN LISTS lines)
-    layer_of(${included} other)
-    if(other GREATER own)
-      message(SEND_ERROR "${header} includes ${included}, which is above it")
+    if(NOT included MATCHES "^ratekit/detail/([a-z]+)/")
+      check(${header} ${folder} ${included})
+    elseif(NOT CMAKE_MATCH_1 IN_LIST allowed_${folder})
+      message(SEND_ERROR "${header} reaches ${included}, but ${folder} does not build on that folder")
     endif()
   endforeach()
+endfunction()
+
+file(GLOB_RECURSE headers RELATIVE ${include} ${include}/ratekit/detail/*.hpp)
+foreach(header IN LISTS headers)
+  string(REGEX REPLACE "^ratekit/detail/([a-z]+)/.*" "\\1" folder ${header})
+  if(NOT DEFINED allowed_${folder})
+    message(FATAL_ERROR "${header} is in no folder of the table")
+  endif()
+  check(${header} ${folder} ${header})
 endforeach()

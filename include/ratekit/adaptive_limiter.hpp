@@ -6,8 +6,8 @@
 #include <optional>
 #include <utility>
 
-#include <ratekit/detail/front/permit_verbs.hpp>
-#include <ratekit/detail/wait/permits/adaptive_semaphore.hpp>
+#include <ratekit/detail/permits/adaptive_semaphore.hpp>
+#include <ratekit/detail/permits/permit_verbs.hpp>
 #include <ratekit/permit.hpp>
 
 namespace ratekit {

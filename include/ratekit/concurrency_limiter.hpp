@@ -5,8 +5,8 @@
 #include <memory>
 #include <utility>
 
-#include <ratekit/detail/front/permit_verbs.hpp>
-#include <ratekit/detail/wait/permits/semaphore.hpp>
+#include <ratekit/detail/permits/permit_verbs.hpp>
+#include <ratekit/detail/permits/semaphore.hpp>
 #include <ratekit/permit.hpp>
 
 namespace ratekit {

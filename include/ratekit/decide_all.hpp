@@ -3,7 +3,7 @@
 #include <concepts>
 #include <span>
 
-#include <ratekit/detail/front/need_list.hpp>
+#include <ratekit/detail/keyed/lists/need_list.hpp>
 #include <ratekit/need.hpp>
 
 namespace ratekit {

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include <ratekit/clock/any_clock.hpp>
-#include <ratekit/detail/store/flow_table.hpp>
+#include <ratekit/detail/fair/fair_wait.hpp>
+#include <ratekit/detail/fair/flow_table.hpp>
 #include <ratekit/detail/wait/block_on.hpp>
-#include <ratekit/detail/wait/fair_wait.hpp>
 #include <ratekit/policy.hpp>
 
 namespace ratekit {

@@ -8,8 +8,8 @@
 #include <string>
 #include <utility>
 
-#include <ratekit/detail/front/permit_verbs.hpp>
-#include <ratekit/detail/wait/permits/keyed_semaphore.hpp>
+#include <ratekit/detail/permits/keyed_semaphore.hpp>
+#include <ratekit/detail/permits/permit_verbs.hpp>
 #include <ratekit/permit.hpp>
 
 namespace ratekit {

@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include <ratekit/detail/front/basic_keyed_limiter.hpp>
-#include <ratekit/detail/front/keyed_with_policy.hpp>
-#include <ratekit/detail/store/memory/snapshot/load.hpp>
-#include <ratekit/detail/store/memory/snapshot/save.hpp>
+#include <ratekit/detail/keyed/basic_keyed_limiter.hpp>
+#include <ratekit/detail/keyed/keyed_with_policy.hpp>
+#include <ratekit/detail/keyed/snapshot/load.hpp>
+#include <ratekit/detail/keyed/snapshot/save.hpp>
 #include <ratekit/policy.hpp>
 
 namespace ratekit {

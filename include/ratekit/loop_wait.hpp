@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include <ratekit/detail/front/need_list.hpp>
+#include <ratekit/detail/keyed/lists/need_list.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
 #include <ratekit/detail/wait/stepper.hpp>
 #include <ratekit/need.hpp>

@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include <ratekit/detail/front/settlement.hpp>
+#include <ratekit/detail/keyed/lists/settlement.hpp>
 
 namespace ratekit {
 

@@ -1,4 +1,4 @@
-#include "../../examples/replay/line_parser.hpp"
+#include "../../tools/replay/line_parser.hpp"
 #include "fuzz.hpp"
 
 void fuzz(std::string_view input) {

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include <ratekit/detail/front/http/clients.hpp>
-#include <ratekit/detail/front/http/route_table.hpp>
+#include <ratekit/detail/http/clients.hpp>
+#include <ratekit/detail/http/route_table.hpp>
 
 #include "fuzz.hpp"
 

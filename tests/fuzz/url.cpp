@@ -1,4 +1,4 @@
-#include <ratekit/detail/store/redis/client/url.hpp>
+#include <ratekit/detail/redis/client/url.hpp>
 
 #include "fuzz.hpp"
 

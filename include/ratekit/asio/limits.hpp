@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include <ratekit/detail/front/async_calls.hpp>
+#include <ratekit/detail/keyed/lists/async_calls.hpp>
 #include <ratekit/ratekit.hpp>
 
 namespace ratekit {

@@ -18,8 +18,8 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
-#include <ratekit/detail/front/http/admission.hpp>
-#include <ratekit/detail/front/http/beast_request.hpp>
+#include <ratekit/detail/http/admission.hpp>
+#include <ratekit/detail/http/beast_request.hpp>
 #include <ratekit/http/middleware.hpp>
 
 namespace ratekit::http {

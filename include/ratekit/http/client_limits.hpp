@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <ratekit/detail/front/http/charges.hpp>
+#include <ratekit/detail/http/charges.hpp>
 
 namespace ratekit::http {
 

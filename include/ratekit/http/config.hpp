@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include <ratekit/detail/front/http/config/config_reader.hpp>
+#include <ratekit/detail/http/config/config_reader.hpp>
 #include <ratekit/http/middleware.hpp>
 
 namespace ratekit::http {

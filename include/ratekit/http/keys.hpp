@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include <ratekit/detail/front/http/clients.hpp>
-#include <ratekit/detail/front/http/path.hpp>
+#include <ratekit/detail/http/clients.hpp>
+#include <ratekit/detail/http/path.hpp>
 #include <ratekit/detail/vocabulary/sha1.hpp>
 
 namespace ratekit::http {

@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include <ratekit/detail/front/http/check.hpp>
-#include <ratekit/detail/front/http/prometheus.hpp>
-#include <ratekit/detail/front/http/published.hpp>
+#include <ratekit/detail/http/check.hpp>
+#include <ratekit/detail/http/prometheus.hpp>
+#include <ratekit/detail/http/published.hpp>
 #include <ratekit/http/client_limits.hpp>
 #include <ratekit/http/counts.hpp>
 #include <ratekit/http/rule.hpp>

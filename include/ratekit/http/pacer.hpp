@@ -8,7 +8,7 @@
 #include <span>
 #include <utility>
 
-#include <ratekit/detail/front/http/pacer/pacer_store.hpp>
+#include <ratekit/detail/pacer/pacer_store.hpp>
 #include <ratekit/detail/wait/block_on.hpp>
 #include <ratekit/http/request.hpp>
 

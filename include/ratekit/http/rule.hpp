@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <ratekit/clock/any_clock.hpp>
-#include <ratekit/detail/front/http/limiter_arg.hpp>
+#include <ratekit/detail/http/limiter_arg.hpp>
 #include <ratekit/http/keys.hpp>
 #include <ratekit/http/verdict.hpp>
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <ratekit/decision.hpp>
-#include <ratekit/detail/front/http/open_charges.hpp>
+#include <ratekit/detail/http/open_charges.hpp>
 #include <ratekit/http/request.hpp>
 
 namespace ratekit::http {

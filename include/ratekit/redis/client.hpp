@@ -8,8 +8,8 @@
 #include <string_view>
 #include <utility>
 
-#include <ratekit/detail/store/redis/client/async_driver.hpp>
-#include <ratekit/detail/store/redis/client/routed_call.hpp>
+#include <ratekit/detail/redis/client/async_driver.hpp>
+#include <ratekit/detail/redis/client/routed_call.hpp>
 #include <ratekit/redis/client_options.hpp>
 #include <ratekit/redis/transport.hpp>
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include <ratekit/detail/front/permit_verbs.hpp>
-#include <ratekit/detail/wait/permits/redis_semaphore.hpp>
+#include <ratekit/detail/permits/permit_verbs.hpp>
+#include <ratekit/detail/redis/leases/redis_semaphore.hpp>
 #include <ratekit/permit.hpp>
 #include <ratekit/redis/concurrency_options.hpp>
 

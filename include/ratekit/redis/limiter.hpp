@@ -7,8 +7,8 @@
 #include <string_view>
 #include <utility>
 
-#include <ratekit/detail/front/keyed_verbs.hpp>
-#include <ratekit/detail/store/redis/store_stack.hpp>
+#include <ratekit/detail/keyed/keyed_verbs.hpp>
+#include <ratekit/detail/redis/store_stack.hpp>
 
 namespace ratekit::redis {
 

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <system_error>
 
-#include <ratekit/detail/store/redis/client/openssl_session.hpp>
+#include <ratekit/detail/redis/client/openssl_session.hpp>
 #include <ratekit/redis.hpp>
 
 namespace ratekit::redis {

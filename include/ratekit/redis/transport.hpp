@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include <ratekit/detail/store/redis/unnamed_limiters.hpp>
+#include <ratekit/detail/redis/unnamed_limiters.hpp>
 #include <ratekit/version.hpp>
 
 namespace ratekit::redis {

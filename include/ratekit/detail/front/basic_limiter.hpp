@@ -6,7 +6,7 @@
 #include <ratekit/clock/clock.hpp>
 #include <ratekit/clock/manual_clock.hpp>
 #include <ratekit/detail/front/limiter_access.hpp>
-#include <ratekit/detail/store/memory/single_limit.hpp>
+#include <ratekit/detail/store/single_limit.hpp>
 #include <ratekit/detail/vocabulary/fail.hpp>
 #include <ratekit/detail/wait/wait_request.hpp>
 #include <ratekit/limiter.hpp>

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <type_traits>
+#include <unordered_map>
+
+#include <ratekit/detail/fair/fair_schedule.hpp>
+#include <ratekit/detail/keyed/hasher.hpp>
+
+namespace ratekit::detail {
+
+/// The flows of a fair limiter, by key. An idle key without a weight is forgotten. Not thread-safe.
+template <KeyLike Key>
+class FlowTable {
+ public:
+  /// The flow stays where it is while it has requests.
+  Flow& findOrAdd(KeyView<Key> key, Time now) {
+    if (flows_.size() >= sweepAt_) {
+      std::erase_if(flows_, [now](const auto& entry) {
+        return entry.second.weight == 1 && FairSchedule::isIdle(entry.second, now);
+      });
+      sweepAt_ = 2 * flows_.size() + 64;  // doubling keeps the cost of a call constant
+    }
+    return flows_[OwnedKey<Key>(key)];
+  }
+
+  [[nodiscard]] std::size_t size() const noexcept { return flows_.size(); }
+
+ private:
+  std::unordered_map<OwnedKey<Key>, Flow, KeyHash<Key>> flows_;
+  std::size_t sweepAt_ = 0;
+};
+
+}  // namespace ratekit::detail

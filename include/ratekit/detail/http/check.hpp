@@ -1,0 +1,228 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <span>
+#include <utility>
+
+#include <ratekit/detail/http/report.hpp>
+#include <ratekit/detail/store/arrange.hpp>
+#include <ratekit/detail/store/joint_take.hpp>
+#include <ratekit/detail/store/summary.hpp>
+
+namespace ratekit::http::detail {
+
+/// One request on its way to a verdict, in steps that leave it to the caller how operations are applied: apply
+/// `first()`, then each `next()` until that is empty, then take the `verdict()`.
+///
+/// The rates go first, all or nothing. Permits come second, so that a request which a rate refuses never holds one.
+/// Shadow rules come last and one by one, so that none can change the answer of another rule.
+class Check {
+ public:
+  Check(const RuleSet& rules, const Request& request) : rules_{rules}, request_{request}, charges_{rules, request} {
+    if (charges_.items().empty()) return;
+    for (Charge& charge : charges_.items()) {
+      if (charge.rule->given.shadow || charge.rule->limit.gate() != nullptr) {
+        hasMoreThanRates_ = true;
+        if (charge.rule->limit.gate() == nullptr) shadows_.add(charge.operation(Verb::Take, indexOf(charge)));
+      } else {
+        prepare(added_.addMade([&] { return charge.operation(Verb::Take, indexOf(charge)); }));
+      }
+    }
+    rates_ = added_.items();
+    wallClock_ = rules.wallClock();
+  }
+
+  /// In place of applying `first()`: whether the short way was enough.
+  bool takeJointly() { return !open_ && !hasMoreThanRates_ && JointTake::attempt(rates_); }
+
+  /// To be called once.
+  std::span<Operation> first() {
+    if (rates_.size() < 2) return rates_;
+    return rates_ = arrange(rates_, [this](const Operation& kept, const Operation& repeat) {
+             chargeOf(repeat).mergedInto = kept.index;
+           });
+  }
+
+  [[nodiscard]] std::span<Operation> rates() const noexcept { return rates_; }
+
+  std::span<Operation> next() {
+    if (!std::exchange(areRatesRead_, true)) {
+      readRates();
+      if (!hasMoreThanRates_) return {};
+      if (decision_.allowed && !takePermits() && !rates_.empty()) {
+        for (Operation& operation : rates_) operation.verb = Verb::Undo;
+        return rates_;
+      }
+    }
+    return nextShadow();
+  }
+
+  /// Counts and reports it too.
+  [[nodiscard]] Verdict verdict() {
+    const bool isAdmitted = decision_.allowed;
+    if (open_ && isAdmitted) Settlement::record(rates_);
+    Verdict verdict = report(rules_.options, request_, charges_, {speaker_, decision_, wallClock_});
+    if (isAdmitted) verdict.open = open_;
+    return verdict;
+  }
+
+  /// For a request that will not be served. No limit learns from how long they were held.
+  void returnPermits() noexcept {
+    if (!open_) return;
+    for (TalliedPermit& permit : open_->permits) permit.end(&Permit::ignore);
+  }
+
+ private:
+  [[nodiscard]] int indexOf(const Charge& charge) const noexcept {
+    return static_cast<int>(&charge - charges_.items().data());
+  }
+  [[nodiscard]] Charge& chargeOf(const Operation& operation) const noexcept {
+    return charges_.items()[static_cast<std::size_t>(operation.index)];
+  }
+
+  OpenCharges& open() {
+    if (!open_) {
+      open_ = std::make_shared<OpenCharges>();
+      open_->settlingRules = rules_.settlingRules;
+    }
+    return *open_;
+  }
+
+  void prepare(Operation& take) {
+    const Dialect dialect = rules_.options.headers;
+    take.wantsUntilMore = dialect == Dialect::IetfDraft10 || dialect == Dialect::IetfDraft12;
+    const Charge& charge = chargeOf(take);
+    if (charge.rule->ticket) openTicket(take, charge);
+  }
+
+  RATEKIT_DETAIL_NOINLINE void openTicket(Operation& take, const Charge& charge) {
+    open().charged.push_back(charge.rule->ticket);
+    open_->settlement.add(NeedAccess::onKey<std::string>(take, take.n, charge.rule->limit.storeFor(charge.plan)), take);
+  }
+
+  /// A queue that never drains would hold the request for ever.
+  static void refuseEndlessDelay(Decision& decision) noexcept {
+    if (decision.delay == never) decision = {false, Reason::Limited, decision.limit, 0, never, never};
+  }
+
+  static void read(const Operation& operation, Charge& charge) noexcept {
+    charge.decision = operation.result.decision;
+    refuseEndlessDelay(charge.decision);
+    charge.untilMore = operation.result.untilMore;
+    charge.isBlind = operation.result.source == Result::Source::Nobody;
+  }
+
+  void readRates() {
+    if (rates_.empty()) return;
+    for (const Operation& operation : rates_) read(operation, chargeOf(operation));
+    for (Charge& charge : rates_.size() < added_.items().size() ? charges_.items() : std::span<Charge>{}) {
+      if (charge.mergedInto >= 0)
+        charge.decision = charges_.items()[static_cast<std::size_t>(charge.mergedInto)].decision;
+    }
+    const Operation& speaker = speakerOf(rates_, Tightest::FewestRepeats);
+    speaker_ = &chargeOf(speaker);
+    ::new (&decision_) Decision(decisionOf(speaker, rates_));  // in place, as in `JointTake`
+    refuseEndlessDelay(decision_);
+  }
+
+  bool takePermit(Charge& charge) {
+    const PermitGate& gate = *charge.rule->limit.gate();
+    Permit permit = gate.tryAcquire(charge.key, charge.n);
+    const Reason reason = permit.reason();
+    // Nobody knows when a place will be free.
+    const auto wait =
+        reason == Reason::TooLarge || reason == Reason::Invalid ? never : std::chrono::seconds{permit ? 0 : 1};
+    charge.decision = {bool{permit}, reason, gate.limit(charge.key), 0, wait};
+    charge.isBlind = reason == Reason::StoreDown;
+    if (permit) open().permits.emplace_back(std::move(permit), charge.n, charge.rule->tally);
+    return charge.decision.allowed;
+  }
+
+  /// All or none.
+  bool takePermits() {
+    for (Charge& charge : charges_.items()) {
+      if (charge.rule->given.shadow || charge.rule->limit.gate() == nullptr) continue;
+      const bool isTaken = takePermit(charge);
+      if (!isTaken || speaker_ == nullptr) {
+        speaker_ = &charge;
+        decision_ = charge.decision;
+      }
+      if (charge.isBlind) decision_.reason = Reason::StoreDown;
+      if (isTaken) continue;
+      returnPermits();
+      return false;
+    }
+    return true;
+  }
+
+  /// As if it were enforced, a shadow rule is not charged for a request that another rule refuses. It is still asked,
+  /// where that takes no round trip.
+  std::span<Operation> nextShadow() {
+    if (shadowsAsked_ > 0) readShadow(shadows_.items()[shadowsAsked_ - 1]);
+    while (shadowsDone_ < charges_.items().size()) {
+      Charge& charge = charges_.items()[shadowsDone_++];
+      if (!charge.rule->given.shadow) continue;
+      if (charge.rule->limit.gate() == nullptr) {
+        Operation& operation = shadows_.items()[shadowsAsked_++];
+        operation.verb = decision_.allowed ? Verb::Take : Verb::Guess;
+        if (decision_.allowed) prepare(operation);
+        return {&operation, 1};
+      }
+      if (decision_.allowed) takePermit(charge);
+    }
+    return {};
+  }
+
+  void readShadow(const Operation& operation) {
+    read(operation, chargeOf(operation));
+    if (operation.receipt == nullptr) return;
+    if (operation.isRefused()) {
+      open_->charged.back() = nullptr;
+    } else {
+      Settlement::record({&operation, 1});
+    }
+  }
+
+  const RuleSet& rules_;
+  const Request& request_;
+  Charges charges_;
+  SmallVector<Operation, 4> added_;
+  std::span<Operation> rates_;
+  std::shared_ptr<OpenCharges> open_;  // if a charge can still change, or permits are held
+  Time wallClock_ = 0;
+  bool hasMoreThanRates_ = false;
+
+  bool areRatesRead_ = false;
+  const Charge* speaker_ = nullptr;  // of the rules that are enforced
+  Decision decision_{.allowed = true, .reason = Reason::Ok};
+  std::size_t shadowsDone_ = 0;
+  SmallVector<Operation, 2> shadows_;  // of rates; all are kept, so that a cancellation can give them back
+  std::size_t shadowsAsked_ = 0;
+};
+
+/// Takes a check through its steps on the calling thread.
+inline Verdict runToEnd(Check& check, const RuleSet& rules) {
+  if (!check.takeJointly()) {
+    applyAll(check.first(), [&rules](const Operation& refused) { return rules.mayLookUp(refused); });
+  }
+  for (std::span<Operation> next; !(next = check.next()).empty();) applyAll(next);
+  return check.verdict();
+}
+
+/// The same, and through the delay of a leaky bucket.
+inline Verdict admit(const RuleSet& rules, const Request& request) {
+  Check check{rules, request};
+  Verdict verdict = runToEnd(check, rules);
+  if (verdict.delay.count() == 0) return verdict;
+  ThreadSignal signal;
+  Place place{check.rates().data(), std::make_shared<Line>(), rules.clock()};
+  Waiter waiter{check.rates(), place, std::exchange(verdict.delay, {}).count(), signal};
+  blockOn(waiter, signal);
+  return verdict;
+}
+
+}  // namespace ratekit::http::detail

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ratekit/detail/http/forwarded.hpp>
+#include <ratekit/detail/http/network.hpp>
+#include <ratekit/http/request.hpp>
+
+namespace ratekit::http::detail {
+
+/// Stands for a peer on a unix socket, in `Request::peer` and in `trustedProxies`.
+inline constexpr std::string_view unixPeer = "unix";
+
+/// nginx writes "unix:".
+constexpr bool isUnixPeer(std::string_view peer) noexcept {
+  if (peer.ends_with(':')) peer.remove_suffix(1);
+  return equalsIgnoringCase(peer, unixPeer);
+}
+
+inline int checkedIpv6Prefix(int length) { return static_cast<int>(checkedCount("ipv6Prefix", length, Address::bits)); }
+
+inline std::string checkedHeaderName(std::string_view name) {
+  name = trim(name);
+  const auto fitsName = [](char c) { return isPrintable(c) && c != ' ' && c != ':'; };
+  if (name.empty() || !std::all_of(name.begin(), name.end(), fitsName)) {
+    fail("the header name ", quote(name), " is not one such as X-API-Key");
+  }
+  return std::string{name};
+}
+
+/// Who sent a request.
+struct Sender {
+  std::optional<Address> address;
+  std::string_view text{};  // that it was read from
+  bool isStandIn = false;   // a trusted proxy, whose word on the client was unreadable
+};
+
+/// Tells who sent a request.
+class Clients {
+ public:
+  Clients(const std::vector<std::string>& trustedProxies, int ipv6Prefix, std::string_view header = "X-Forwarded-For")
+      : header_{checkedHeaderName(header)}, ipv6Prefix_{checkedIpv6Prefix(ipv6Prefix)} {
+    for (const std::string& proxy : trustedProxies) {
+      if (isUnixPeer(tidy(proxy))) {
+        trustsUnix_ = true;
+      } else {
+        trusted_.push_back(Network::parse(proxy, "the trusted proxy", ", nor the word unix").value());
+      }
+    }
+  }
+
+  /// The one in which trusted proxies name the client.
+  [[nodiscard]] std::string_view header() const noexcept { return header_; }
+
+  [[nodiscard]] Sender senderOf(const Request& request) const {
+    Sender sender{Address::parse(request.peer), request.peer};
+    if (isTrusted(request.peer, sender.address)) followForwarding(sender, request.headers);
+    return sender;
+  }
+
+  /// "203.0.113.7" or "2001:db8:1:2::/64". Clients without an IP address share the key "unknown".
+  void appendKey(std::string& key, const Sender& sender) const {
+    if (!sender.address) {
+      key += "unknown";
+    } else if (Address::isBareV4(sender.text)) {
+      key += sender.text;  // it has only one spelling
+    } else {
+      key += sender.address->toKey(ipv6Prefix_);
+    }
+  }
+
+  [[nodiscard]] std::string keyOf(const Request& request) const {
+    std::string key;
+    appendKey(key, senderOf(request));
+    return key;
+  }
+
+ private:
+  /// `address` is what `peer` parses to.
+  [[nodiscard]] bool isTrusted(std::string_view peer, const std::optional<Address>& address) const noexcept {
+    return address ? anyContains(trusted_, *address) : trustsUnix_ && isUnixPeer(peer);
+  }
+
+  /// Moves `sender` from a trusted proxy to the one it speaks for. Each proxy appends its own peer, so the list can be
+  /// believed from the right up to the first untrusted entry. Where one is unreadable, the proxy that wrote it stays.
+  void followForwarding(Sender& sender, std::span<const HeaderView> headers) const {
+    for (std::size_t i = headers.size(); i-- > 0;) {
+      std::string_view list = equalsIgnoringCase(headers[i].name, header_) ? headers[i].value : "";
+      while (!list.empty()) {
+        std::string_view entry = isRfc7239_ ? takeLastUnquoted(list, ',') : takeLast(list, ',');
+        if (entry.empty()) continue;
+        if (isRfc7239_) entry = forwardedFor(entry);
+        const std::optional<Address> address = Address::parse(entry);
+        if (address) sender = {address, entry};
+        sender.isStandIn = !address;
+        if (!isTrusted(entry, address)) return;
+      }
+    }
+  }
+
+  std::vector<Network> trusted_;
+  bool trustsUnix_ = false;
+  std::string header_;
+  bool isRfc7239_ = equalsIgnoringCase(header_, "Forwarded");
+  int ipv6Prefix_;
+};
+
+}  // namespace ratekit::http::detail

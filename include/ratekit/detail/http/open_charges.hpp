@@ -1,0 +1,105 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ratekit/detail/http/tally.hpp>
+#include <ratekit/detail/keyed/lists/settlement.hpp>
+#include <ratekit/detail/vocabulary/on_exit.hpp>
+
+namespace ratekit::http::detail {
+
+/// What a verdict must know of a rule whose charge can still change. It may outlast the rule.
+struct TicketTerms {
+  std::string rule;
+  std::vector<int> countStatus;
+  std::shared_ptr<Store> store;  // kept alive, so that a reload loses no settlement
+
+  [[nodiscard]] bool counts(int status) const noexcept {
+    return countStatus.empty() || std::find(countStatus.begin(), countStatus.end(), status) != countStatus.end();
+  }
+};
+
+/// What one request holds until it is answered: charges that can still be settled, and permits. All copies of its
+/// verdict share them.
+class OpenCharges {
+ public:
+  std::shared_ptr<const std::vector<std::string>> settlingRules;  // the names of all rules that settle
+  std::vector<std::shared_ptr<const TicketTerms>> charged;  // in the settlement's order; null where nothing was taken
+  Settlement settlement;
+  std::vector<TalliedPermit> permits;
+
+  void finish(int status) noexcept {
+    giveBack(status);
+    if (isFinished_.exchange(true)) return;
+    for (TalliedPermit& permit : permits) permit.end(status == 503 || status == 504 ? &Permit::drop : &Permit::release);
+  }
+
+  /// To the rules that do not count `status`. Should that throw, the cost stays charged.
+  void giveBack(int status) noexcept {
+    succeeds([&] {
+      if (const std::shared_ptr<Adjustments> adjustments = prepareGiveBack(status)) adjustments->apply();
+    });
+  }
+
+  /// Null if there is nothing to do. Only the first status counts; a later call repeats what is known not to have
+  /// reached its store.
+  std::shared_ptr<Adjustments> prepareGiveBack(int status) {
+    if (charged.empty()) return nullptr;
+    if (int first = unanswered; !status_.compare_exchange_strong(first, status)) status = first;
+    const auto goesBack = [&](std::size_t i) { return charged[i] && !charged[i]->counts(status); };
+    for (std::size_t i = 0; i < charged.size(); ++i) {
+      if (goesBack(i) && !settlement.isSettled(i)) return settlement.cancel(goesBack);
+    }
+    return nullptr;
+  }
+
+  /// Whether neither `settle` nor `finish` can change the rule's charge any more.
+  [[nodiscard]] bool isSettled(std::string_view rule) const {
+    const std::size_t index = indexOf(rule);
+    if (index == charged.size() || settlement.isSettled(index)) return true;
+    return status_ != unanswered && !isUncounted(index) && !settles(rule);
+  }
+
+  /// A rule that did not apply to the request, or has had its cost back, has nothing to settle.
+  static std::shared_ptr<Adjustments> prepare(OpenCharges* open, std::string_view rule, CountArg cost) {
+    checkedAmount("settle", cost);
+    if (open == nullptr) return std::make_shared<Adjustments>();
+    if (!open->settles(rule)) {
+      fail("there is no rule ", quote(rule), " to settle; name one that has `settles` set");
+    }
+    const std::size_t index = open->indexOf(rule);
+    if (index == open->charged.size() || (open->isUncounted(index) && open->settlement.isSettled(index))) {
+      return std::make_shared<Adjustments>();
+    }
+    return open->settlement.settle(index, cost.value);
+  }
+
+ private:
+  static constexpr int unanswered = -1;
+
+  [[nodiscard]] bool settles(std::string_view rule) const {
+    return std::find(settlingRules->begin(), settlingRules->end(), rule) != settlingRules->end();
+  }
+
+  /// The size of `charged` if the rule took nothing.
+  [[nodiscard]] std::size_t indexOf(std::string_view rule) const {
+    const auto isRule = [rule](const auto& terms) { return terms && terms->rule == rule; };
+    return static_cast<std::size_t>(std::find_if(charged.begin(), charged.end(), isRule) - charged.begin());
+  }
+
+  [[nodiscard]] bool isUncounted(std::size_t index) const noexcept {
+    const int status = status_;
+    return status != unanswered && !charged[index]->counts(status);
+  }
+
+  std::atomic<int> status_{unanswered};
+  std::atomic<bool> isFinished_{false};
+};
+
+}  // namespace ratekit::http::detail

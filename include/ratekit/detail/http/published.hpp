@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include <ratekit/detail/http/stripes.hpp>
+#include <ratekit/detail/store/version_lock.hpp>
+
+namespace ratekit::detail {
+
+/// A value that many threads read, and that is replaced now and then. A reader keeps the one it got.
+template <class T>
+class Published {
+ public:
+  [[nodiscard]] std::shared_ptr<const T> get() {
+    Slot& slot = slots_.own();
+    const std::lock_guard lock{slot.lock};
+    return slot.value;
+  }
+
+  /// For one thread at a time. If it throws, nothing has changed.
+  void set(const std::shared_ptr<const T>& value) {
+    // Each stripe counts its references by itself.
+    struct Reference {
+      std::shared_ptr<const T> to;
+      std::array<char, cacheLine> padding{};
+    };
+    std::vector<std::shared_ptr<const T>> values;
+    while (values.size() < slots_.all().size()) {
+      values.emplace_back(std::make_shared<Reference>(Reference{value}), value.get());
+    }
+    auto next = values.begin();
+    for (Slot& slot : slots_.all()) {
+      const std::lock_guard lock{slot.lock};
+      slot.value.swap(*next++);
+    }
+  }
+
+ private:
+  struct Slot {
+    VersionLock lock;
+    std::shared_ptr<const T> value;
+  };
+
+  Stripes<Slot> slots_;
+};
+
+}  // namespace ratekit::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <ratekit/clock/any_clock.hpp>
+#include <ratekit/detail/http/limiter_arg.hpp>
+#include <ratekit/detail/http/own_stores.hpp>
+#include <ratekit/keyed_concurrency_limiter.hpp>
+
+namespace ratekit::http::detail {
+
+/// Where a rule keeps its counts: in the limiter that it was given, or for a bare `Policy` or `InFlight` in one of its
+/// own, which it hands on to the next rule of its name.
+class RuleLimit {
+ public:
+  /// Changes nothing in `before`, until `takeOver`. With `hasTickets`, its charges may be settled after a reload.
+  RuleLimit(const LimiterArg& given, const std::optional<AnyClock>& clock, bool hasTickets, const RuleLimit* before)
+      : given_{given}, store_{given.store}, gate_{given.gate} {
+    if (given.inFlight) {
+      ownPermits_ = before != nullptr && before->ownPermits_
+                        ? before->ownPermits_
+                        : std::make_shared<KeyedConcurrencyLimiter<>>(*given.inFlight);
+      gate_ = PermitGate::of(*ownPermits_);
+    } else if (given.policy && !given.store) {
+      own_ = before != nullptr && before->own_ ? before->own_ : OwnStores{*given.policy, clock};
+      store_ = own_->storeFor(*given.policy);
+      store_->validate(*given.policy);
+      bringsPolicy_ = hasTickets;
+    }
+  }
+
+  /// Gives the limiter that was handed on this rule's limit. What is used stays used.
+  void takeOver() const {
+    if (ownPermits_ && given_.inFlight) ownPermits_->setLimit(*given_.inFlight);
+    if (own_ && given_.policy) own_->adopt(*given_.policy);
+  }
+
+  /// Null unless the rule limits work in flight. Then it has no store.
+  [[nodiscard]] const PermitGate* gate() const noexcept { return gate_ ? &*gate_ : nullptr; }
+
+  [[nodiscard]] const std::shared_ptr<Store>& storeFor(const Policy* plan) const noexcept {
+    return plan != nullptr && own_ ? own_->storeFor(*plan) : store_;
+  }
+
+  /// The policy that a call brings to the store, if any.
+  [[nodiscard]] const Policy* callPolicy(const Policy* plan) const noexcept {
+    return plan != nullptr || !bringsPolicy_ || !given_.policy ? plan : &*given_.policy;
+  }
+
+  /// Applies a block, an unblock or a reset, and returns whether the store confirmed it.
+  [[nodiscard]] bool change(const Operation& operation) const {
+    const bool isConfirmed = applyOne(operation).isConfirmed;
+    if (isConfirmed && own_)
+      own_->shareBlock(operation, operation.policy != nullptr ? *operation.policy : *given_.policy);
+    return isConfirmed;
+  }
+
+  /// Where there is no plan.
+  [[nodiscard]] Policy policyOf(std::string_view key) const {
+    return given_.policy ? *given_.policy : given_.policyOfKey(key);
+  }
+
+  [[nodiscard]] StoreCounts counts() const {
+    StoreCounts counts;
+    if (own_) {
+      own_->addCounts(counts);
+    } else if (store_) {
+      store_->unwrapped().addCounts(counts);
+    }
+    return counts;
+  }
+
+ private:
+  LimiterArg given_;
+  std::shared_ptr<Store> store_;
+  std::optional<PermitGate> gate_;
+
+  bool bringsPolicy_ = true;  // a store of its own has the policy already, until the next reload
+  std::optional<OwnStores> own_;
+  std::shared_ptr<KeyedConcurrencyLimiter<>> ownPermits_;
+};
+
+}  // namespace ratekit::http::detail

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <ratekit/detail/http/clients.hpp>
+#include <ratekit/detail/http/headers.hpp>
+#include <ratekit/detail/http/route_table.hpp>
+#include <ratekit/detail/http/rule_limit.hpp>
+#include <ratekit/http/rule.hpp>
+
+namespace ratekit::http::detail {
+
+inline int checkedStatus(std::int64_t status) {
+  if (status < 100 || status > 599) fail("the status to count is ", status, "; expected 100 to 599");
+  return static_cast<int>(status);
+}
+
+inline void requireNewName(std::string_view name, bool isNew) {
+  if (name.empty() || !isNew) fail("the rule name ", quote(name), " is empty or repeated; give each rule its own");
+}
+
+inline void requireFitForWorkInFlight(const Rule& rule) {
+  if (rule.limiter.limitsWorkInFlight() && (rule.plan || rule.settles || !rule.countStatus.empty())) {
+    fail("the rule ", quote(rule.name),
+         " limits work in flight, and so can have no plan and cannot settle or count by status");
+  }
+}
+
+/// A rule that is checked, and has somewhere to keep its counts.
+struct PreparedRule {
+  /// `before` is the rule of the same name that it replaces, if any.
+  PreparedRule(const Rule& rule, const Options& options, const PreparedRule* before)
+      : given{rule},
+        limit{rule.limiter, options.clock, rule.settles || !rule.countStatus.empty(),
+              before != nullptr ? &before->limit : nullptr},
+        quotedName{detail::quotedName(rule.name)},
+        tally{before != nullptr ? before->tally : std::make_shared<Tally>()} {
+    requireFitForWorkInFlight(rule);
+    for (const std::string& block : rule.exemptAddresses) exemptBlocks.push_back(Network::parse(block).value());
+    for (const int status : rule.countStatus) checkedStatus(status);
+    if (rule.settles || !rule.countStatus.empty()) {
+      ticket = std::make_shared<TicketTerms>(TicketTerms{rule.name, rule.countStatus, limit.storeFor(nullptr)});
+    }
+  }
+
+  /// `sender()` is asked only where the rule's own function gives no key.
+  [[nodiscard]] std::string keyOf(const Request& request, const Clients& clients, std::invocable auto sender) const {
+    std::string key = given.key ? given.key(request) : std::string{};
+    if (key.empty()) clients.appendKey(key, sender());
+    if (key.size() > maxKeyBytes) key = digestOf(key);
+    return key;
+  }
+
+  Rule given;
+  RuleLimit limit;
+  std::string quotedName;
+  std::shared_ptr<Tally> tally;
+  std::vector<Network> exemptBlocks;
+  std::shared_ptr<const TicketTerms> ticket;  // if its charges can change once they are taken
+};
+
+/// A middleware's rules and options, from one reload to the next. Thread-safe.
+class RuleSet {
+ public:
+  /// Changes nothing in `before`.
+  RuleSet(const std::vector<Rule>& given, Options chosen, const RuleSet* before = nullptr)
+      : options{std::move(chosen)},
+        clients{options.trustedProxies, options.ipv6Prefix, options.clientHeader},
+        clock_{options.clock.value_or(AnyClock{})},
+        lookups_{Policy::slidingLog(1, std::chrono::seconds{1}), clock_.get(), {.maxKeys = 10'000}} {
+    rules.reserve(given.size());
+    for (const Rule& rule : given) {
+      requireNewName(rule.name, byName_.emplace(rule.name, rules.size()).second);
+      routes.add(rule.method, rule.path);
+      const PreparedRule& added =
+          rules.emplace_back(rule, options, before != nullptr ? before->find(rule.name) : nullptr);
+      if ((added.ticket || added.limit.gate() != nullptr) && ruleToFinish_ == nullptr) ruleToFinish_ = &added;
+      if (rule.settles) settlingRules->push_back(rule.name);
+    }
+  }
+
+  [[nodiscard]] const PreparedRule* find(std::string_view name) const noexcept {
+    const auto found = byName_.find(name);
+    return found != byName_.end() ? &rules[found->second] : nullptr;
+  }
+
+  /// For a caller that drops a verdict before the response is sent.
+  void requireNothingToFinish() const {
+    if (ruleToFinish_ == nullptr) return;
+    fail("the rule ", quote(ruleToFinish_->given.name),
+         " must be finished once a request is answered; use HttplibHandler::install(server)");
+  }
+
+  /// The clock of delays.
+  [[nodiscard]] ClockRef clock() const noexcept { return ClockRef{clock_}; }
+
+  /// To be read before the decision, so that a reset on a whole second is not rounded up to the next.
+  [[nodiscard]] Time wallClock() const {
+    return options.clock ? clock_.now() : toTime(std::chrono::system_clock::now());
+  }
+
+  /// A flood that a rule in memory refuses must not reach Redis. Its waits are looked up once a second for each key.
+  [[nodiscard]] bool mayLookUp(const Operation& refused) const { return lookups_.consume(refused.location.hash); }
+
+  Options options;
+  Clients clients;
+  RouteTable routes;  // numbered as `rules` are
+  std::vector<PreparedRule> rules;
+  std::shared_ptr<std::vector<std::string>> settlingRules = std::make_shared<std::vector<std::string>>();
+
+ private:
+  ClockHolder<AnyClock> clock_;
+  KeyedLimiter<std::uint64_t, AnyClock> lookups_;
+  std::map<std::string, std::size_t, std::less<>> byName_;
+  const PreparedRule* ruleToFinish_ = nullptr;
+};
+
+}  // namespace ratekit::http::detail

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <ratekit/detail/algorithm/any_algorithm.hpp>
+#include <ratekit/detail/keyed/rooms.hpp>
+#include <ratekit/detail/store/ledger.hpp>
+#include <ratekit/detail/store/line.hpp>
+#include <ratekit/detail/vocabulary/share.hpp>
+
+namespace ratekit::detail {
+
+/// The two numbers in which the policies of one limit differ.
+struct Allowance {
+  Count capacity;
+  Count count;
+
+  static Allowance of(const AnySettings& settings) noexcept {
+    return {settings.numbers.capacity, settings.numbers.count};
+  }
+  void applyTo(AnySettings& settings) const noexcept {
+    settings.numbers.capacity = capacity;
+    settings.numbers.count = count;
+  }
+  friend bool operator==(Allowance, Allowance) = default;
+};
+
+/// Those who wait on one key under one limit.
+struct KeyLine {
+  std::optional<LimitId> limit;  // none for the key's own, whichever that is by now
+  std::weak_ptr<Line> line;
+};
+
+/// What belongs to a key whatever the policy, and what few keys have. It has a table of its own, so that the many need
+/// only a key and 24 bytes.
+struct KeyOverrides {
+  std::optional<AnySettings> policy;  // from `setPolicy`
+  Time blockedUntil = longAgo;
+  std::vector<KeyLine> lines;
+  // If a usage was forgotten although it was awaited, when it had come to rest. No waiter may count from before that.
+  Time restedAt = longAgo;
+
+  [[nodiscard]] bool isEmpty() const noexcept { return !policy && blockedUntil == longAgo && lines.empty(); }
+};
+
+/// What few usages have. It ends with the usage.
+struct UsageNotes {
+  std::optional<Allowance> chargedUnder;  // where that is not the standard one
+  // While it has open tickets. Under the lock the plain pointer is used, since a ledger that ends takes that lock.
+  std::weak_ptr<Ledger> sharedLedger;
+  Ledger* ledger = nullptr;
+
+  [[nodiscard]] bool isEmpty() const noexcept { return !chargedUnder && ledger == nullptr; }
+
+  /// The open tickets then have nothing to give back.
+  void dropLedger() noexcept {
+    ledger = nullptr;
+    sharedLedger.reset();
+  }
+};
+
+/// A key's usage of one limit as it is stored. All is null where there is none.
+struct HeldUsage {
+  AnyState* state = nullptr;
+  Allowance chargedUnder{};
+  Ledger* ledger = nullptr;
+};
+
+/// One key in one limit at one instant, whether or not it is held there. Its shard is locked.
+class KeyEntry {
+ public:
+  /// The meter starts out with the allowance that the key was last charged under.
+  KeyEntry(const AnySettings& asked, const HeldUsage& usage, const KeyOverrides* foundOverrides, Time clock)
+      : held{usage.state},
+        ledger{usage.ledger},
+        overrides{foundOverrides},
+        policy{asked},
+        settings{asked},
+        fresh{overrides != nullptr && !overrides->lines.empty() ? most(clock, overrides->restedAt) : clock},
+        blockFound{blockAt(clock)},
+        blockedUntil{blockFound},
+        meter{settings, state(), blockedUntil, clock} {
+    if (held != nullptr) usage.chargedUnder.applyTo(settings);
+  }
+  KeyEntry(const KeyEntry&) = delete;
+  KeyEntry& operator=(const KeyEntry&) = delete;
+  ~KeyEntry() = default;
+
+  [[nodiscard]] AnyState& state() noexcept { return held != nullptr ? *held : fresh; }
+  [[nodiscard]] bool isAtRest() const noexcept { return meter.untilUsed(0) == 0; }
+  /// Whether the call's policy has the numbers that the meter has.
+  [[nodiscard]] bool keepsAllowance() const noexcept { return Allowance::of(policy) == Allowance::of(settings); }
+  [[nodiscard]] Share share() const noexcept { return {meter.limit() - meter.available(), meter.limit()}; }
+
+  [[nodiscard]] Time restsAt() const noexcept { return after(meter.clock(), meter.untilUsed(0)); }
+  /// A key that has used over half its limit is not evicted: that would let it have the limit twice.
+  [[nodiscard]] Time evictableAt() const noexcept { return after(meter.clock(), meter.untilUsed(meter.limit() / 2)); }
+
+  AnyState* held;
+  Ledger* ledger;
+  // These two last only until the shard's overrides change.
+  const KeyOverrides* overrides;
+  const AnySettings& policy;  // the call's, or else the key's own
+  AnySettings settings;
+  AnyState fresh;
+  const Time blockFound;
+  Time blockedUntil;
+  AnyMeter meter;
+
+ private:
+  /// A meter compares the block with its limit's own time, which may stand ahead of the clock that the block goes by.
+  [[nodiscard]] Time blockAt(Time clock) noexcept {
+    if (overrides == nullptr || policy.kind == AlgorithmKind::Unlimited) return longAgo;
+    const Time end = overrides->blockedUntil;
+    return clock < end ? most(end, after(state().time, 1)) : end;
+  }
+};
+
+}  // namespace ratekit::detail

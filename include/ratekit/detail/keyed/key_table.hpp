@@ -1,0 +1,266 @@
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include <ratekit/detail/keyed/forgetting.hpp>
+#include <ratekit/detail/keyed/search_budget.hpp>
+#include <ratekit/keyed/options.hpp>
+
+namespace ratekit::detail {
+
+/// A key that wants a place in a limit that is full.
+struct Newcomer {
+  Room& room;
+  std::uint64_t hash;
+  Share share;  // of its limit, that it wants
+  Time now;
+  bool isWaiter = false;
+};
+
+/// The shards of a keyed limiter, and what keeps their keys few: forgetting, the cap, and eviction.
+/// Those that say so are called with a shard locked; the others lock one shard at a time.
+template <KeyLike K>
+class KeyTable {
+ public:
+  KeyTable(const AnySettings& policy, KeyedOptions options)
+      : options_{options},
+        mask_{shardCount(options.maxKeys) - 1},
+        context_{Hasher{}, Rooms{options.maxKeys}},
+        firstPolicy_{policy} {}
+
+  /// Makes the shards, which are most of an empty table's memory. It comes before all that names a shard.
+  void open() {
+    if (!isOpen()) makeShards();
+  }
+  [[nodiscard]] bool isOpen() const noexcept { return isOpen_.load(std::memory_order_acquire); }
+
+  [[nodiscard]] Hashed<K> hashed(KeyView<K> key) const { return {key, hasher().template hash<K>(key)}; }
+  [[nodiscard]] const Hasher& hasher() const noexcept { return context_.hasher; }
+  [[nodiscard]] Shard<K>& shardOf(std::uint64_t hash) noexcept { return shards_[indexOf(hash)]; }
+  [[nodiscard]] std::vector<Shard<K>>& shards() noexcept { return shards_; }
+  [[nodiscard]] Rooms& rooms() noexcept { return context_.rooms; }
+  [[nodiscard]] KeyedOptions options() const noexcept { return options_; }
+  [[nodiscard]] std::uint64_t evictions() const noexcept { return evictions_.load(std::memory_order_relaxed); }
+
+  /// The policy of keys that have none of their own.
+  [[nodiscard]] AnySettings policy() {
+    const Locked locked{shards_.front()};
+    return shards_.front().policy();
+  }
+
+  /// Has `change(shard)` make `next` the policy of each shard, which it finds unlocked. One change runs at a time.
+  void changePolicy(const AnySettings& next, std::invocable<Shard<K>&> auto change) {
+    const std::lock_guard lock{changing_};
+    firstPolicy_ = next;
+    for (Shard<K>& shard : shards_) change(shard);
+  }
+
+  /// Counts one more key, if the cap allows. A shard may be locked.
+  bool takeRoom(Room& room) noexcept {
+    if (!room.tryAdd()) return false;
+    earn(creditPerKey);
+    return true;
+  }
+
+  /// Grows the shards once for so many more keys in a limit, which saves moving each key several times.
+  void expect(const AnySettings& policy, std::size_t keys) {
+    const std::size_t share = keys / shards_.size();
+    for (Shard<K>& shard : share > 1 ? std::span{shards_} : std::span<Shard<K>>{}) {
+      const Locked locked{shard};
+      auto& states = shard.openLimit(policy).states;
+      states.reserve(states.size() + share, hasher());
+    }
+  }
+
+  // Calls and new keys earn credit, and sweeps spend it, so that forgetting costs each call a constant.
+
+  /// The shard is locked. Returns whether the call earned any.
+  bool countCall(Shard<K>& shard) noexcept {
+    if (!shard.countCall(2 * creditPerRound)) [[likely]] {
+      return false;
+    }
+    earn(creditPerRound);
+    return true;
+  }
+  [[nodiscard]] bool isSweepDue() const noexcept { return credit_.load(std::memory_order_relaxed) >= creditPerRound; }
+
+  /// Spends the credit that calls have earned.
+  void tidy(Time now) noexcept {
+    if (isSweepDue()) [[unlikely]] {
+      sweepSome(now);
+    }
+  }
+
+  /// For a table that may get no calls of its own.
+  void tidyUnasked(Time now) noexcept {
+    earn(creditPerRound);
+    spendCredit(now);
+  }
+
+  /// Runs whenever calls have paid for a sweep. To be set before the table is used.
+  std::function<void()> onSweep;
+
+  void sweepAll(Time now) {
+    for (Shard<K>& shard : shards_) {
+      const Locked locked{shard};
+      Forgetting<K>{shard, now}.sweepAndRelease();
+    }
+  }
+
+  /// Frees a place. Another thread may take it first.
+  RATEKIT_DETAIL_NOINLINE bool makeRoom(const Newcomer& newcomer) { return findRoom(newcomer, true); }
+  bool couldMakeRoom(const Newcomer& newcomer) { return findRoom(newcomer, false); }
+
+  /// The answer to a newcomer for whom there is no room.
+  [[nodiscard]] Decision tableFull(Count limit, Time now) const noexcept {
+    const auto bound = options_.whenFull == WhenFull::Evict ? &ShardBounds::evictable : &ShardBounds::rest;
+    Time soonest = forever;
+    for (const ShardBounds& bounds : bounds_) soonest = least(soonest, (bounds.*bound).load(std::memory_order_relaxed));
+    const Nanos hint = least(most(until(now, soonest), 1'000'000), 1'000'000'000);
+    return {false, Reason::TableFull, limit, 0, std::chrono::nanoseconds{hint}};
+  }
+
+ private:
+  static constexpr int creditPerKey = 4;
+  static constexpr int creditPerRound = 32;
+  static constexpr std::size_t idleShardsPerRound = 48;  // so that a round with nothing to forget costs little
+  static constexpr std::size_t keysPerPause = 2048;
+  static constexpr std::size_t smallTable = 16'384;  // which is always searched to the end
+
+  /// The work of one call is bounded by a few shards, each of some 4,000 keys in a million.
+  static std::size_t shardCount(std::size_t maxKeys) {
+    if (maxKeys == 0) fail("maxKeys is 0; expected at least 1");
+    return std::bit_ceil(least(most(maxKeys / 64, 4), 256));
+  }
+
+  [[nodiscard]] std::size_t indexOf(std::uint64_t hash) const noexcept {
+    return static_cast<std::size_t>(hash >> 56U) & mask_;
+  }
+
+  RATEKIT_DETAIL_NOINLINE void makeShards() {
+    const std::lock_guard lock{changing_};
+    if (isOpen()) return;
+    std::vector<ShardBounds> bounds(mask_ + 1);
+    std::vector<Shard<K>> shards(mask_ + 1);
+    for (std::size_t i = 0; i <= mask_; ++i) shards[i].setUp(firstPolicy_, context_, bounds[i]);
+    bounds_ = std::move(bounds);
+    shards_ = std::move(shards);
+    isOpen_.store(true, std::memory_order_release);
+  }
+
+  void earn(std::ptrdiff_t credit) noexcept { credit_.fetch_add(credit, std::memory_order_relaxed); }
+
+  RATEKIT_DETAIL_NOINLINE void sweepSome(Time now) noexcept {
+    spendCredit(now);
+    if (onSweep) onSweep();
+  }
+
+  void spendCredit(Time now) noexcept {
+    const std::ptrdiff_t budget = credit_.exchange(0, std::memory_order_relaxed);
+    if (budget >= creditPerRound) {
+      sweepUntil(now, false, idleShardsPerRound, [&](std::size_t visits) {
+        return visits >= keysPerPause || credit_.load(std::memory_order_relaxed) < -budget;
+      });
+    }
+    // Drop unused credit, so that a quiet hour cannot pay for one long sweep.
+    earn(least(budget + credit_.exchange(0, std::memory_order_relaxed), 0));
+  }
+
+  /// Sweeps shards that may hold a key at rest, until `enough(keys visited)`. It goes round once at most, and
+  /// stops after `mostPassed` in a row that hold none. Returns the visits that no forgotten key paid for.
+  template <std::predicate<std::size_t> Enough>
+  std::size_t sweepUntil(Time now, bool isForWaiter, std::size_t mostPassed, Enough enough) {
+    const std::size_t first = hand_.load(std::memory_order_relaxed);
+    std::size_t visits = 0;
+    std::size_t unpaid = 0;
+    std::size_t next = first;
+    for (std::size_t passed = 0; next <= first + mask_ && passed < mostPassed;) {
+      const std::size_t i = next++;
+      passed = bounds_[i & mask_].rest.load(std::memory_order_relaxed) > now ? passed + 1 : 0;
+      if (passed > 0) continue;
+      Shard<K>& shard = shards_[i & mask_];
+      const Locked locked{shard};
+      const auto [visited, forgotten] = Forgetting<K>{shard, now, isForWaiter}.sweep();
+      const std::size_t cost = visited - least(visited, creditPerKey * forgotten);
+      earn(-static_cast<std::ptrdiff_t>(cost));
+      unpaid += cost;
+      if (enough(visits += visited)) break;
+    }
+    hand_.store(next & mask_, std::memory_order_relaxed);
+    return unpaid;
+  }
+
+  bool findRoom(const Newcomer& newcomer, bool takesPlace) {
+    const auto hasRoom = [&] { return !newcomer.room.isFull(); };
+    if (hasRoom()) return true;
+    const std::ptrdiff_t balance = budget_.earn(newcomer.now);
+    const bool isSmall = options_.maxKeys <= smallTable;
+    const std::ptrdiff_t allowed = balance > 0 ? SearchBudget::mostSaved : SearchBudget::perNewcomer;
+    const std::size_t mostVisits = isSmall ? SIZE_MAX : static_cast<std::size_t>(allowed);
+    // Eviction finds keys at rest too, so a flood need not buy a sweep with every key.
+    const bool evicts = options_.whenFull == WhenFull::Evict;
+    if (isSmall || (evicts ? credit_.load(std::memory_order_relaxed) >= 0 : balance > 0)) {
+      const std::size_t unpaid = sweepUntil(newcomer.now, newcomer.isWaiter, SIZE_MAX,
+                                            [&](std::size_t visits) { return hasRoom() || visits >= mostVisits; });
+      if (!evicts) budget_.spend(unpaid);
+      // However long a flood lasted, forgetting must resume soon after it.
+      const auto deepest = -static_cast<std::ptrdiff_t>(most(newcomer.room.size() / shards_.size(), keysPerPause));
+      if (credit_.load(std::memory_order_relaxed) < deepest) credit_.store(deepest, std::memory_order_relaxed);
+    }
+    if (hasRoom() || !evicts) return hasRoom();
+
+    // The victim is the first key no heavier than the newcomer, so that a flood displaces only its own kind. Where
+    // searches have been long, the newest key is the likeliest to be such a one.
+    const Share share = newcomer.share;
+    EvictionSearch search{Share{1, 2} < share ? Share{1, share.whole} : share,
+                          static_cast<std::size_t>(most(balance, SearchBudget::perNewcomer)), mostVisits,
+                          balance > 0 ? std::optional{newcomer.hash} : std::nullopt};
+    bool found = searchShards(search, newcomer, takesPlace);
+    if (balance > 0) budget_.spend(search.visits);
+    if (!found && search.lightest) {
+      search = {*search.lightest, SIZE_MAX, SIZE_MAX, search.start};
+      found = searchShards(search, newcomer, takesPlace) || (search.lightest && findRoom(newcomer, takesPlace));
+    }
+    return found;
+  }
+
+  bool searchShards(EvictionSearch& search, const Newcomer& newcomer, bool takesPlace) {
+    for (std::size_t i = indexOf(newcomer.hash); i <= indexOf(newcomer.hash) + mask_; ++i) {
+      if (search.visits >= (search.lightest ? search.patience : search.mostVisits)) break;
+      if (bounds_[i & mask_].evictable.load(std::memory_order_relaxed) > newcomer.now) continue;
+      Shard<K>& shard = shards_[i & mask_];
+      const Locked locked{shard};
+      LimitKeys<K>* limit = shard.findLimit(newcomer.room.limit);
+      if (limit == nullptr || limit->evictableAt > newcomer.now) continue;
+      Forgetting<K> forgetting{shard, newcomer.now, newcomer.isWaiter};
+      if (auto* victim = forgetting.findVictim(*limit, search)) {
+        if (takesPlace && forgetting.evict(*limit, *victim)) evictions_.fetch_add(1, std::memory_order_relaxed);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  KeyedOptions options_;
+  std::size_t mask_;
+  std::atomic<bool> isOpen_{false};
+  ShardContext context_;  // before the shards, whose handles it must outlast
+  std::vector<Shard<K>> shards_;
+  std::vector<ShardBounds> bounds_;
+  std::mutex changing_;
+  AnySettings firstPolicy_;  // of the shards, when they are made
+
+  alignas(cacheLine) std::atomic<std::ptrdiff_t> credit_{0};  // in keys that sweeps may visit
+  std::atomic<std::size_t> hand_{0};                          // the shard to sweep next
+  std::atomic<std::uint64_t> evictions_{0};
+  SearchBudget budget_;
+};
+
+}  // namespace ratekit::detail

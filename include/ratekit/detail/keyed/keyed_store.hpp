@@ -1,0 +1,352 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <ratekit/detail/keyed/direct_takes.hpp>
+#include <ratekit/detail/keyed/policy_change.hpp>
+#include <ratekit/detail/store/call_policy.hpp>
+#include <ratekit/detail/store/memory_store.hpp>
+#include <ratekit/detail/store/store_counts.hpp>
+#include <ratekit/policy.hpp>
+
+namespace ratekit::detail {
+
+/// The limits of a keyed limiter, for any operation. Until it is first used, it takes little memory.
+template <KeyLike K, ClockLike Clock>
+class KeyedStore final : public MemoryStore,
+                         public DirectTakes<K, Clock>,
+                         public std::enable_shared_from_this<KeyedStore<K, Clock>> {
+ public:
+  KeyedStore(const AnySettings& policy, Clock source, KeyedOptions options)
+      : DirectTakes<K, Clock>{policy, std::move(source), options} {}
+
+  using DirectTakes<K, Clock>::clock;
+  using DirectTakes<K, Clock>::table;
+
+  bool takeJointly(JointTake& joint) override { return this->takePartIn(joint); }
+
+  AnySettings policyOf(KeyView<K> key) {
+    return withShard(key, [](Shard<K>& shard, Hashed<K> hashed) { return shard.policyOf(hashed); });
+  }
+
+  void setPolicy(KeyView<K> key, const std::optional<AnySettings>& own) {
+    withShard(key, [&, now = clock.now()](Shard<K>& shard, Hashed<K> hashed) {
+      PolicyChange<K>{shard, now}.setPolicy(hashed, own);
+    });
+  }
+
+  /// Adds the lines of all who wait to `lines`.
+  void reconfigure(const AnySettings& next, std::vector<KeyLine>& lines) {
+    table.changePolicy(next, [&](Shard<K>& shard) {
+      const Time now = clock.now();
+      const Locked locked{shard};
+      shard.collectLines(lines);
+      PolicyChange<K>{shard, now}.reconfigure(next);
+    });
+  }
+
+  /// Changes the default and converts nothing, as if every call from now on brought `next`.
+  void adopt(const AnySettings& next) {
+    table.changePolicy(next, [&, now = clock.now()](Shard<K>& shard) {
+      const Locked locked{shard};
+      PolicyChange<K>{shard, now}.adopt(next);
+    });
+  }
+
+  /// Repeats a block that another store holds for the same key. It takes no room, and wakes nobody.
+  void copyBlock(KeyView<K> key, Nanos span) {
+    withShard(key, [end = after(clock.now(), span)](Shard<K>& shard, Hashed<K> hashed) { shard.block(hashed, end); });
+  }
+
+  std::weak_ptr<const void> lifeOf(const Operation& /*operation*/) override { return this->weak_from_this(); }
+  void validate(const Policy& policy) override { settingsFor(policy, clock.get()); }
+
+  void addCounts(StoreCounts& counts) override {
+    KeyCounts& keys = counts.keys ? *counts.keys : counts.keys.emplace();
+    keys.held += table.rooms().size();
+    keys.evictions += table.evictions();
+  }
+
+  void locate(Operation& operation) override {
+    table.open();
+    const KeyView<K> key = fromKeyRef<K>(operation.key);
+    const bool isValid = isValidKey<K>(key);
+    const std::uint64_t hash = isValid ? table.hashed(key).hash : 0;
+    table.shardOf(hash).prefetch(hash);
+    operation.location = {nullptr, reinterpret_cast<std::uintptr_t>(&table.shardOf(hash)), hash};
+    operation.notes.isOwnLimit =
+        operation.policy == nullptr || !isValid || broughtBy(operation.policy)->sharesUsageWith(policyOf(key));
+  }
+
+  bool isSameLimit(const Operation& a, const Operation& b) override {
+    return fromKeyRef<K>(a.key) == fromKeyRef<K>(b.key) && lineOf(a) == lineOf(b);
+  }
+
+  Count ownCapacity(const Operation& operation) override {
+    const KeyView<K> key = fromKeyRef<K>(operation.key);
+    return isValidKey<K>(key) ? policyOf(key).numbers.capacity : unlimited;
+  }
+
+  ClockRef clockOf(const Operation& /*operation*/) override { return ClockRef{clock}; }
+
+  std::shared_ptr<Line> openLine(const Operation& operation) override {
+    if (!isValidKey<K>(keyOf(operation).key)) return std::make_shared<Line>();
+    if (std::shared_ptr<Line> found = findLine(operation)) return found;
+    const auto made = std::make_shared<OpenLine>(*this, operation);  // before the lock, which its destructor takes
+    std::shared_ptr<Line> line;
+    const Locked locked{shardOf(operation)};
+    shardOf(operation).changeOverrides(keyOf(operation), [&](KeyOverrides& overrides) {
+      line = lockLine(overrides, made->limit);
+      if (!line) overrides.lines.push_back({made->limit, line = made});
+    });
+    return line;
+  }
+
+  std::shared_ptr<Line> findLine(const Operation& operation) override {
+    const Locked locked{shardOf(operation)};
+    const KeyOverrides* overrides = shardOf(operation).findOverrides(keyOf(operation));
+    return overrides != nullptr ? lockLine(*overrides, lineOf(operation)) : nullptr;
+  }
+
+  std::vector<std::shared_ptr<Line>> findOtherLines(const Operation& operation) override {
+    std::vector<std::shared_ptr<Line>> lines;  // before the lock, which the end of a line takes
+    const Locked locked{shardOf(operation)};
+    const KeyOverrides* overrides = shardOf(operation).findOverrides(keyOf(operation));
+    if (overrides == nullptr) return lines;
+    for (const KeyLine& each : overrides->lines) {
+      if (each.limit != lineOf(operation) && !(lines.emplace_back() = each.line.lock())) lines.pop_back();
+    }
+    return lines;
+  }
+
+  bool mayBeAwaited(const Operation& operation) override { return findLine(operation) != nullptr; }
+
+ private:
+  struct OpenLine : Line {
+    OpenLine(KeyedStore& of, const Operation& operation)
+        : store{of}, key{keyOf(operation).key}, hash{operation.location.hash}, limit{lineOf(operation)} {}
+    ~OpenLine() {
+      const Time now = store.clock.now();
+      Shard<K>& shard = store.table.shardOf(hash);
+      const Locked locked{shard};
+      shard.closeLine({key, hash}, limit, now);
+    }
+
+    KeyedStore& store;
+    StoredKey<K> key;
+    std::uint64_t hash;
+    std::optional<LimitId> limit;
+  };
+
+  /// A ticket may outlive the limiter, and its ledger with it.
+  struct OpenLedger : Ledger {
+    OpenLedger(KeyedStore& of, const Operation& operation, LimitId in)
+        : store{of.weak_from_this()}, key{keyOf(operation).key}, hash{operation.location.hash}, id{in} {}
+    ~OpenLedger() {
+      const auto alive = store.lock();
+      if (!alive) return;
+      Shard<K>& shard = alive->table.shardOf(hash);
+      const Locked locked{shard};
+      LimitKeys<K>* limit = shard.findLimit(id);
+      const auto* found = limit != nullptr ? limit->notes.find({key, hash}) : nullptr;
+      if (found == nullptr || found->value.ledger != this) return;
+      shard.changeNotes(*limit, {key, hash}, [](UsageNotes& notes) { notes.dropLedger(); });
+    }
+
+    std::weak_ptr<KeyedStore> store;
+    StoredKey<K> key;
+    std::uint64_t hash;
+    LimitId id;
+  };
+
+  /// Gives a ticket's receipt the key's ledger. The receipt holds it before anything can throw, so it never ends here.
+  RATEKIT_DETAIL_NOINLINE void openLedger(Operation& operation) {
+    Shard<K>& shard = shardOf(operation);
+    const AnySettings& policy = policyFor(operation);
+    std::shared_ptr<Ledger>& ledger = operation.receipt->ledger;
+    if (policy.kind == AlgorithmKind::Unlimited) return;
+    shard.changeNotes(shard.openLimit(policy), keyOf(operation), [&](UsageNotes& notes) {
+      ledger = notes.sharedLedger.lock();
+      if (!ledger) notes.sharedLedger = ledger = std::make_shared<OpenLedger>(*this, operation, LimitId::of(policy));
+      notes.ledger = ledger.get();
+    });
+  }
+
+  template <std::invocable<Shard<K>&, Hashed<K>> Use>
+  auto withShard(KeyView<K> key, Use use) {
+    table.open();
+    const Hashed<K> hashed = table.hashed(key);
+    Shard<K>& shard = table.shardOf(hashed.hash);
+    const Locked locked{shard};
+    return use(shard, hashed);
+  }
+
+  Shard<K>& shardOf(const Operation& operation) noexcept { return table.shardOf(operation.location.hash); }
+  static Hashed<K> keyOf(const Operation& operation) noexcept {
+    return {fromKeyRef<K>(operation.key), operation.location.hash};
+  }
+  /// The shard is locked.
+  const AnySettings& policyFor(const Operation& operation) {
+    return operation.policy != nullptr ? *broughtBy(operation.policy) : shardOf(operation).policyOf(keyOf(operation));
+  }
+
+  static std::optional<LimitId> lineOf(const Operation& operation) noexcept {
+    return operation.notes.isOwnLimit ? std::nullopt : std::optional{LimitId::of(*broughtBy(operation.policy))};
+  }
+
+  static std::shared_ptr<Line> lockLine(const KeyOverrides& overrides, const std::optional<LimitId>& limit) noexcept {
+    for (const KeyLine& each : overrides.lines) {
+      if (std::shared_ptr<Line> line = each.limit == limit ? each.line.lock() : nullptr) return line;
+    }
+    return nullptr;
+  }
+
+  bool applyAlone(Operation& operation) override {
+    if (operation.verb != Verb::Take || operation.terms != nullptr || operation.receipt != nullptr) return false;
+    table.open();
+    const auto take = [&](auto& meter) {
+      operation.booking = {};
+      judge(meter, operation);
+      if (!operation.isRefused()) commitTake(meter, operation);
+      return true;
+    };
+    return this->takeDirectly(fromKeyRef<K>(operation.key), operation.policy, take, [&] {
+      operation.booking = {};
+      return false;
+    });
+  }
+
+  Time readClock(const Operation& /*operation*/) override { return clock.now(); }
+  void lock(const Operation& operation) noexcept override { shardOf(operation).lock(); }
+  void unlock(const Operation& operation) noexcept override { shardOf(operation).unlock(); }
+
+  RATEKIT_DETAIL_HOT void judgeLocked(Operation& operation) override {
+    Shard<K>& shard = shardOf(operation);
+    operation.notes.isInvalid = !isValidKey<K>(keyOf(operation).key);
+    if (operation.notes.isInvalid) {
+      const Count limit = operation.policy != nullptr ? operation.policy->capacity() : shard.policy().numbers.capacity;
+      return refuse(operation, {false, Reason::Invalid, limit, 0, never});
+    }
+    if (!operation.onlyLooks()) table.countCall(shard);
+    KeyEntry entry = shard.open(keyOf(operation), broughtBy(operation.policy), operation.asOf(), [&] {
+      if (operation.terms == nullptr) operation.notes.now = clock.now();
+      return operation.asOf();
+    });
+    if (entry.keepsAllowance()) {
+      judge(entry.meter, operation);
+    } else if (operation.isRequest()) {
+      judgeChangeOfPolicy(operation, entry);
+    }
+
+    const bool records = operation.isRequest()
+                             ? !operation.isRefused() && operation.result.amount > 0
+                             : (operation.verb == Verb::Charge && operation.n > 0) || operation.span > 0;
+    operation.notes.needsRoom = entry.held == nullptr && records && entry.meter.limit() != unlimited;
+    if (operation.notes.needsRoom) claimRoom(operation, entry.settings);
+  }
+
+  RATEKIT_DETAIL_NOINLINE void claimRoom(Operation& operation, const AnySettings& policy) {
+    operation.notes.limit = policy.numbers.capacity;
+    if (operation.onlyLooks()) {
+      const LimitKeys<K>* limit = shardOf(operation).findLimit(policy);
+      operation.notes.needsRoom = limit != nullptr ? limit->room->isFull() : table.rooms().isFull(LimitId::of(policy));
+      return;
+    }
+    Room& room = *shardOf(operation).openLimit(policy).room;
+    if (operation.location.room != &room) releaseRoom(operation);  // the key's policy has changed since the last try
+    if (!operation.notes.hasRoom) takeRoom(operation, room);
+  }
+
+  bool takeRoom(Operation& operation, Room& room) noexcept {
+    operation.location.room = &room;
+    return operation.notes.hasRoom = table.takeRoom(room);
+  }
+
+  static void releaseRoom(Operation& operation) noexcept {
+    if (std::exchange(operation.notes.hasRoom, false)) static_cast<Room*>(operation.location.room)->release();
+  }
+
+  /// Judges under the call's policy, which the entry takes on. Returns whether the key should too.
+  static bool switchPolicy(Operation& operation, KeyEntry& entry) {
+    const Count drainRate = std::exchange(entry.settings, entry.policy).numbers.count;
+    return judgeUnderCallPolicy(entry.meter, entry.settings, drainRate, operation);
+  }
+
+  void keepAllowance(const Operation& operation, KeyEntry& entry) {
+    if (entry.ledger != nullptr) entry.ledger->noteRate(entry.meter.drainRate());
+    shardOf(operation).keep(keyOf(operation), entry);
+  }
+
+  /// A take keeps a faster rate even if it is refused. Otherwise the state is left as it was.
+  RATEKIT_DETAIL_NOINLINE void judgeChangeOfPolicy(Operation& operation, KeyEntry& entry) {
+    const bool isFaster = entry.settings.isBucket() && entry.policy.numbers.count > entry.settings.numbers.count;
+    std::optional<AnyState> unchanged;
+    if (entry.settings.isBucket()) unchanged = entry.state();
+    switchPolicy(operation, entry);
+    if (isFaster && operation.verb == Verb::Take) {
+      keepAllowance(operation, entry);
+    } else if (unchanged) {
+      entry.state() = std::move(*unchanged);
+    }
+  }
+
+  /// Whether an operation gives back something that is no longer there to give.
+  static bool isStale(const Operation& operation, const KeyEntry& entry) noexcept {
+    if (!operation.usesBooking()) return false;
+    if (operation.receipt == nullptr) return operation.booking.n == 0;
+    return entry.ledger == nullptr || !entry.ledger->knows(*operation.receipt);
+  }
+
+  RATEKIT_DETAIL_HOT void commitLocked(Operation& operation) override {
+    if (operation.notes.isInvalid || operation.changesNothing()) return;
+    Shard<K>& shard = shardOf(operation);
+    if (operation.verb == Verb::Unblock || operation.verb == Verb::Reset) shard.unblock(keyOf(operation));
+    if (operation.verb == Verb::Unblock) return;
+    if (operation.verb == Verb::Take && Ledger::concerns(operation)) openLedger(operation);
+    KeyEntry entry = shard.open(keyOf(operation), broughtBy(operation.policy), operation.asOf());
+    if (isStale(operation, entry)) return void(operation.booking = {});
+
+    Allowance allowance = Allowance::of(entry.settings);
+    if (!entry.keepsAllowance() && operation.verb != Verb::Block && switchPolicy(operation, entry)) {
+      allowance = Allowance::of(entry.settings);
+      keepAllowance(operation, entry);  // the one step that can fail comes before the take
+    }
+    commit(entry.meter, operation, entry.ledger);
+    if (!entry.meter.changed() || (entry.held == nullptr && !operation.notes.needsRoom)) return;
+    if (entry.held == nullptr || operation.verb != Verb::Take || entry.blockedUntil != longAgo) {
+      allowance.applyTo(entry.settings);
+      shard.keep(keyOf(operation), entry);
+    }
+    if (entry.held == nullptr) operation.notes.hasRoom = false;
+  }
+
+  bool makeRoom(Operation& operation) override {
+    const AnySettings policy =
+        operation.policy != nullptr ? *broughtBy(operation.policy) : policyOf(keyOf(operation).key);
+    const Rooms::Handle room = table.rooms().open(LimitId::of(policy));
+    const Count limit = operation.notes.limit;
+    const Share share{operation.isRequest() ? operation.result.amount
+                      : operation.span > 0  ? limit
+                                            : operation.n,
+                      limit};
+    const Newcomer newcomer{*room, operation.location.hash, share, operation.notes.now, operation.terms != nullptr};
+    if (operation.onlyLooks() && table.couldMakeRoom(newcomer)) return true;
+    while (!operation.onlyLooks() && table.makeRoom(newcomer)) {
+      if (takeRoom(operation, *room)) return true;
+    }
+    refuse(operation, table.tableFull(limit, newcomer.now));
+    return false;
+  }
+
+  void finish(Operation& operation) noexcept override {
+    releaseRoom(operation);
+    if (!operation.onlyLooks()) table.tidy(operation.notes.now);
+  }
+};
+
+}  // namespace ratekit::detail

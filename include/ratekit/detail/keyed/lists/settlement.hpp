@@ -1,0 +1,216 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <ratekit/detail/keyed/lists/need_list.hpp>
+#include <ratekit/detail/store/ledger.hpp>
+
+namespace ratekit::detail {
+
+/// The needs of one ticket. A settlement that is on its way shares them, since it may outlast the ticket.
+struct TakenNeeds {
+  struct Entry {
+    Need need;
+    std::weak_ptr<const void> life;
+    Count estimate;
+    Receipt receipt{};
+    Count cost = 0;               // as it was last told
+    Count chargedInFallback = 0;  // of this need alone, where a receipt may be shared
+    bool isSettled = false;       // or an attempt is on its way
+
+    /// That of its take, which needs of one limit share.
+    [[nodiscard]] const Receipt& takeReceipt() const noexcept {
+      return receipt.sharedWith != nullptr ? *receipt.sharedWith : receipt;
+    }
+
+    /// For good.
+    void close() noexcept {
+      isSettled = true;
+      if (receipt.parts == 1) receipt.ledger.reset();
+    }
+  };
+
+  /// How much of a take the needs that are settled have given up.
+  [[nodiscard]] Count givenUp(const Receipt& take) const noexcept {
+    Count sum = 0;
+    for (const Entry& entry : entries) {
+      if (entry.isSettled && &entry.takeReceipt() == &take) sum += most(entry.estimate - entry.cost, 0);
+    }
+    return sum;
+  }
+
+  std::mutex mutex;
+  std::deque<Entry> entries;
+};
+
+/// The changes that one settlement makes, with all that they refer to.
+class Adjustments {
+ public:
+  Adjustments() = default;
+  Adjustments(const Adjustments&) = delete;
+  Adjustments& operator=(const Adjustments&) = delete;
+  ~Adjustments() { conclude(); }
+
+  /// Whether every change was confirmed by its store.
+  [[nodiscard]] bool isConfirmed() const noexcept {
+    return std::all_of(operations.begin(), operations.end(),
+                       [](const Operation& each) { return each.result.isConfirmed; });
+  }
+
+  bool apply() {
+    applyAll(operations);
+    conclude();
+    return isConfirmed();
+  }
+
+  /// To be called once the operations are applied, and before the caller is told. A need whose change is known not to
+  /// have been made can then be settled again.
+  void conclude() noexcept {
+    if (!taken_ || std::exchange(isConcluded_, true)) return;
+    const std::lock_guard lock{taken_->mutex};
+    for (const Change& change : changes_) {
+      const auto isCarrier = [&change](const Operation& each) { return each.index == change.operationIndex; };
+      change.entry->chargedInFallback = change.receipt.chargedInFallback;
+      if (canBeRepeated(*std::find_if(operations.begin(), operations.end(), isCarrier))) {
+        change.entry->isSettled = false;
+      } else {
+        change.entry->close();
+      }
+    }
+  }
+
+  std::vector<Operation> operations;
+
+ private:
+  friend class Settlement;
+
+  struct Change {
+    TakenNeeds::Entry* entry;
+    std::shared_ptr<const void> limiter;
+    Receipt receipt;
+    int operationIndex;  // its own, or that of the operation which it was merged into
+  };
+
+  static bool canBeRepeated(const Operation& operation) noexcept {
+    // Redis has no record of the take: a stand-in granted it and has had it back, or nothing can come back.
+    if (operation.verb == Verb::Settle && operation.receipt->ledgerId == 0) return false;
+    // Of an operation that was cut short before it was applied, nothing is known.
+    return operation.result.isApplied && !operation.result.isConfirmed && !operation.result.mayHaveRun;
+  }
+
+  void add(const TakenNeeds& taken, TakenNeeds::Entry& entry, Count cost) {
+    const Receipt& receipt = entry.takeReceipt();
+    std::shared_ptr<const void> limiter = entry.life.lock();
+    if (!limiter || cost == entry.estimate || (cost < entry.estimate && receipt.booking.n == 0)) return entry.close();
+    const int index = static_cast<int>(changes_.size());
+    Change& change = changes_.emplace_back(Change{&entry, std::move(limiter), receipt, index});
+    change.receipt.chargedInFallback = entry.chargedInFallback;
+
+    Operation operation = NeedAccess::operation(entry.need, index);
+    operation.verb = cost > entry.estimate ? Verb::Charge : Verb::Settle;
+    operation.n = cost > entry.estimate ? cost - entry.estimate : entry.estimate - cost;
+    // A charge brings the receipt too: unless the ledger sees it, other tickets get back too little.
+    operation.receipt = &change.receipt;
+    if (operation.verb == Verb::Settle) {
+      // Refunds count against what is left of the take, or two needs could each get the same rest back.
+      if (receipt.parts > 1) change.receipt.booking.n -= taken.givenUp(receipt);
+      operation.booking = change.receipt.booking;
+      operation.isBookedInFallback = receipt.isBookedInFallback;
+    }
+    operations.push_back(operation);
+  }
+
+  void mergeRepeats() {
+    const auto onMerge = [this](const Operation& kept, const Operation& repeat) {
+      changes_[static_cast<std::size_t>(repeat.index)].operationIndex = kept.index;
+    };
+    operations.resize(arrange(operations, onMerge).size());
+  }
+
+  /// Keeps others from settling the same needs meanwhile. It comes last, so that what throws leaves them open.
+  void claim(const std::shared_ptr<TakenNeeds>& taken) noexcept {
+    for (const Change& change : changes_) change.entry->isSettled = true;
+    taken_ = taken;
+  }
+
+  std::shared_ptr<TakenNeeds> taken_;  // which the operations' keys and policies lie in
+  std::deque<Change> changes_;
+  bool isConcluded_ = false;
+};
+
+/// Takes whose true costs are told later. It does not keep their limiters alive. Settling is thread-safe.
+class Settlement {
+ public:
+  Settlement() noexcept = default;
+  Settlement(Settlement&&) noexcept = default;
+  Settlement& operator=(Settlement&&) noexcept = default;
+  ~Settlement() = default;
+
+  /// To be called before the operation is arranged and applied.
+  void add(const Need& need, Operation& operation) {
+    if (!taken_) taken_ = std::make_shared<TakenNeeds>();
+    taken_->entries.push_back({NeedAccess::withoutOwner(need), NeedAccess::lifeOf(need), operation.n});
+    operation.receipt = &taken_->entries.back().receipt;
+  }
+
+  /// To be called once the operations have been admitted.
+  static void record(std::span<const Operation> operations) noexcept {
+    for (const Operation& operation : operations) {
+      if (operation.receipt == nullptr) continue;
+      operation.receipt->booking = operation.booking;
+      operation.receipt->isBookedInFallback = operation.isBookedInFallback;
+    }
+  }
+
+  [[nodiscard]] std::size_t size() const noexcept { return taken_ ? taken_->entries.size() : 0; }
+
+  [[nodiscard]] bool isSettled(std::size_t index) const {
+    if (!taken_) return true;
+    const std::lock_guard lock{taken_->mutex};
+    return taken_->entries[index].isSettled;
+  }
+
+  std::shared_ptr<Adjustments> settle(std::size_t index, Count cost) {
+    auto adjustments = std::make_shared<Adjustments>();
+    if (!taken_) return adjustments;
+    const std::lock_guard lock{taken_->mutex};
+    TakenNeeds::Entry& entry = taken_->entries[index];
+    if (entry.isSettled) fail("need ", static_cast<Count>(index), " is already settled; a need settles once");
+    adjustments->add(*taken_, entry, cost);
+    entry.cost = cost;
+    adjustments->claim(taken_);
+    return adjustments;
+  }
+
+  /// Settles at 0 those that are not settled yet, and of which `isChosen(index)` holds. One that was told a cost keeps
+  /// its charge, even if that settlement did not reach the store: the work was done.
+  std::shared_ptr<Adjustments> cancel(std::predicate<std::size_t> auto isChosen) {
+    auto adjustments = std::make_shared<Adjustments>();
+    if (!taken_) return adjustments;
+    const std::lock_guard lock{taken_->mutex};
+    for (std::size_t i = 0; i < size(); ++i) {
+      TakenNeeds::Entry& entry = taken_->entries[i];
+      if (isChosen(i) && !entry.isSettled && entry.cost == 0) adjustments->add(*taken_, entry, 0);
+    }
+    adjustments->mergeRepeats();
+    adjustments->claim(taken_);
+    return adjustments;
+  }
+
+  std::shared_ptr<Adjustments> cancel() {
+    return cancel([](std::size_t /*index*/) { return true; });
+  }
+
+ private:
+  std::shared_ptr<TakenNeeds> taken_;  // null if nothing was taken
+};
+
+}  // namespace ratekit::detail

@@ -1,0 +1,138 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include <ratekit/detail/algorithm/any_algorithm.hpp>
+#include <ratekit/detail/keyed/flat_map.hpp>
+
+namespace ratekit::detail {
+
+/// What names a limit: all that its policies have in common. A key has a usage in each.
+struct LimitId {
+  AlgorithmKind kind;
+  Nanos period;
+  std::int64_t anchor;
+
+  static LimitId of(const AnySettings& policy) noexcept {
+    return {policy.kind, policy.numbers.period, policy.numbers.anchor};
+  }
+  friend auto operator<=>(const LimitId&, const LimitId&) = default;
+};
+
+}  // namespace ratekit::detail
+
+template <>
+struct std::hash<ratekit::detail::LimitId> {
+  std::size_t operator()(const ratekit::detail::LimitId& limit) const noexcept {
+    const std::uint64_t mixed = static_cast<std::uint64_t>(limit.period) * 8 + static_cast<std::uint64_t>(limit.kind) +
+                                static_cast<std::uint64_t>(limit.anchor) * 0x9E37'79B9'7F4A'7C15;
+    return static_cast<std::size_t>(mixed ^ mixed >> 32U);
+  }
+};
+
+namespace ratekit::detail {
+
+/// Counts the keys of each limit over all shards, so that `maxKeys` bounds each separately. Thread-safe, and a shard
+/// may be locked.
+class Rooms {
+ public:
+  class Room;
+  struct Close {
+    void operator()(Room* room) const noexcept { room->release(oneHandle); }
+  };
+  using Handle = std::unique_ptr<Room, Close>;
+
+  /// One limit's count. It lasts while it has a handle, or counts a key.
+  class Room {
+   public:
+    Room(Rooms& all, LimitId of) noexcept : limit{of}, all_{all} {}
+
+    [[nodiscard]] std::size_t size() const noexcept { return keysIn(count_.load(std::memory_order_relaxed)); }
+    [[nodiscard]] bool isFull() const noexcept { return size() >= all_.maxKeys_; }
+
+    /// Counts one more key, if the cap allows.
+    bool tryAdd() noexcept {
+      std::uint64_t seen = count_.load(std::memory_order_relaxed);
+      do {
+        if (keysIn(seen) >= all_.maxKeys_) return false;
+      } while (!count_.compare_exchange_weak(seen, seen + 1, std::memory_order_relaxed));
+      return true;
+    }
+
+    /// Counts more keys, whatever the cap.
+    void add(std::size_t keys) noexcept { count_.fetch_add(keys, std::memory_order_relaxed); }
+
+    void release(std::uint64_t keys = 1) noexcept {
+      // Copied first, since another thread may end this room as soon as the count is down.
+      Rooms& all = all_;
+      const LimitId id = limit;
+      if (count_.fetch_sub(keys, std::memory_order_acq_rel) == keys) all.dropIfUnused(id);
+    }
+
+    /// One more handle, for a caller that has one.
+    Handle share() noexcept {
+      count_.fetch_add(oneHandle, std::memory_order_relaxed);
+      return Handle{this};
+    }
+
+    const LimitId limit;
+
+   private:
+    friend Rooms;
+
+    static std::size_t keysIn(std::uint64_t count) noexcept { return static_cast<std::size_t>(count % oneHandle); }
+
+    Rooms& all_;
+    std::atomic<std::uint64_t> count_{0};  // the keys, and above them the handles
+  };
+
+  explicit Rooms(std::size_t maxKeys) : maxKeys_{maxKeys} {}
+
+  Handle open(LimitId limit) {
+    const std::lock_guard lock{mutex_};
+    auto* slot = rooms_.find(hashed(limit));
+    if (slot == nullptr) slot = &rooms_.insert(hashed(limit), std::make_unique<Room>(*this, limit), hasher_);
+    return slot->value->share();
+  }
+
+  [[nodiscard]] bool isFull(LimitId limit) const {
+    const std::lock_guard lock{mutex_};
+    const auto* slot = rooms_.find(hashed(limit));
+    return slot != nullptr && slot->value->isFull();
+  }
+
+  /// Over all limits.
+  [[nodiscard]] std::size_t size() const {
+    const std::lock_guard lock{mutex_};
+    std::size_t sum = 0;
+    rooms_.forEach([&sum](const auto& slot) { sum += slot.value->size(); });
+    return sum;
+  }
+
+ private:
+  static constexpr std::uint64_t oneHandle = std::uint64_t{1} << 44U;
+
+  [[nodiscard]] Hashed<LimitId> hashed(const LimitId& limit) const { return {limit, hasher_.hash<LimitId>(limit)}; }
+
+  RATEKIT_DETAIL_NOINLINE void dropIfUnused(LimitId limit) noexcept {
+    const std::lock_guard lock{mutex_};
+    auto* slot = rooms_.find(hashed(limit));
+    if (slot == nullptr || slot->value->count_.load(std::memory_order_acquire) != 0) return;
+    rooms_.erase(*slot, hasher_);
+    rooms_.shrinkIfSparse(hasher_);
+  }
+
+  std::size_t maxKeys_;
+  Hasher hasher_;
+  mutable std::mutex mutex_;
+  FlatMap<LimitId, std::unique_ptr<Room>> rooms_;
+};
+
+using Room = Rooms::Room;
+
+}  // namespace ratekit::detail

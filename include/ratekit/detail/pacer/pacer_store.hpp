@@ -1,0 +1,78 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include <ratekit/clock/any_clock.hpp>
+#include <ratekit/detail/pacer/upstream.hpp>
+#include <ratekit/detail/store/store.hpp>
+#include <ratekit/detail/wait/waiter.hpp>
+
+namespace ratekit::http::detail {
+
+/// An `Upstream` as a limit that can be waited on. An operation's key is the address of its `CallRecord`. Thread-safe.
+class PacerStore final : public Store {
+ public:
+  PacerStore(Nanos maxWait, const AnyClock& clock) : clock_{clock}, upstream_{maxWait} {}
+
+  Operation startOf(CallRecord& call) noexcept {
+    Operation operation{this, {&call}, nullptr, Verb::Take, 1};
+    locate(operation);
+    return operation;
+  }
+
+  void finish(CallRecord& call, int status, std::span<const HeaderView> headers) {
+    change(call, [&] {
+      const Time now = clock_.now();
+      const bool isSimulated = ClockRef{clock_}.timeline() != nullptr;
+      upstream_.finish(call, status, headers, now, isSimulated ? now : toTime(std::chrono::system_clock::now()));
+    });
+  }
+
+  void abandon(CallRecord& call) {
+    change(call, [&] { upstream_.abandon(call); });
+  }
+
+  void apply(std::span<Operation> operations) override {
+    Operation& operation = operations.front();
+    CallRecord& call = *static_cast<CallRecord*>(const_cast<void*>(operation.key.address));
+    WaitTerms& terms = *operation.terms;
+    terms.release = terms.now;
+    operation.result.isApplied = true;
+    operation.result.amount = 1;
+    operation.result.decision = {false, call.cost.tokens < 0 ? Reason::Invalid : Reason::Limited};
+    if (call.cost.tokens < 0 || operation.onlyLooks()) return;
+
+    const std::lock_guard lock{mutex_};
+    terms.dueAt = upstream_.dueAt(call.cost, terms.now);
+    if (terms.dueAt > terms.now) return;
+    upstream_.start(call, terms.now);
+    operation.result.decision = {true, Reason::Ok};
+  }
+
+  void locate(Operation& operation) override { operation.location = {nullptr, reinterpret_cast<std::uintptr_t>(this)}; }
+  bool isSameLimit(const Operation& /*a*/, const Operation& /*b*/) override { return true; }
+  ClockRef clockOf(const Operation& /*operation*/) override { return ClockRef{clock_}; }
+  std::shared_ptr<Line> openLine(const Operation& operation) override { return findLine(operation); }
+  std::shared_ptr<Line> findLine(const Operation& /*operation*/) override { return {std::shared_ptr<void>{}, &line_}; }
+
+ private:
+  /// Ends a call, and lets the line look again.
+  void change(CallRecord& call, std::invocable auto action) {
+    {
+      const std::lock_guard lock{mutex_};
+      action();
+    }
+    call.number = 0;
+    Waiter::wake(line_, ClockRef{clock_}, Change::Eased);
+  }
+
+  ClockHolder<AnyClock> clock_;
+  Line line_;
+  std::mutex mutex_;  // after the line's
+  Upstream upstream_;
+};
+
+}  // namespace ratekit::http::detail

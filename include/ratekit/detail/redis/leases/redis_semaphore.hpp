@@ -1,0 +1,243 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <ratekit/clock/any_clock.hpp>
+#include <ratekit/detail/permits/permit_wait.hpp>
+#include <ratekit/detail/redis/client/fork_safety.hpp>
+#include <ratekit/detail/redis/leases/lease_keeper.hpp>
+#include <ratekit/detail/redis/lines.hpp>
+#include <ratekit/detail/redis/mailbox.hpp>
+
+namespace ratekit::redis::detail {
+
+/// A semaphore for each key, whose permits are leases in Redis. Thread-safe.
+class RedisSemaphore final : public PermitSource, public std::enable_shared_from_this<RedisSemaphore> {
+ public:
+  class Wait;
+  static constexpr bool isRemote = true;
+
+  RedisSemaphore(Transport& transport, Count limit, ConcurrencyOptions options, const AnyClock& clock)
+      : client_{transport, std::move(options)}, limit_{checkedCount("limit", limit)}, clock_{clock} {
+    checkedBound("maxQueue", client_.options.maxQueue);
+  }
+  ~RedisSemaphore() { forgetParent(); }
+
+  Permit tryAcquire(std::string_view key, Count n) { return tryAcquire(key, n, limit()); }
+
+  /// Under the limit `allowed`, in place of its own.
+  Permit tryAcquire(std::string_view key, Count n, Count allowed) {
+    if (key.size() > maxKeyBytes) return PermitAccess::refused(Reason::Invalid);
+    const std::string name = nameOf(key);
+    return process().isWaitedFor(name) ? PermitAccess::notTaken(n, allowed) : take(name, n, allowed);
+  }
+
+  void release(const Grant& grant, PermitOutcome /*outcome*/) noexcept override {
+    const std::unique_ptr<Holding> holding{static_cast<Holding*>(grant.entry)};
+    if (holding->process.id != getpid()) return;  // a child's copy of a permit that its parent still holds
+    // If memory runs out here, the lease expires by itself.
+    succeeds([&] {
+      holding->process.keeper.release(holding->lease, holding->mayBlock);
+      if (const auto line = holding->process.lines.find(holding->lease.key)) {
+        Waiter::wake(*line, ClockRef{clock_}, Change::Eased);
+      }
+    });
+  }
+
+  [[nodiscard]] bool isWorthWaiting(Reason refusal) const noexcept {
+    return refusal == Reason::Limited || (refusal == Reason::StoreDown && onFailure() == OnFailure::Local);
+  }
+
+  [[nodiscard]] Count inFlight(std::string_view key) {
+    if (key.size() > maxKeyBytes) return 0;
+    const LeaseClient::Answer answer = client_.call(nameOf(key), {});
+    return answer.isAnswered ? answer.used : process().keeper.heldOn(nameOf(key));
+  }
+
+  [[nodiscard]] Count limit() const noexcept { return limit_; }
+  [[nodiscard]] OnFailure onFailure() const noexcept { return client_.options.onFailure.value; }
+
+  void setLimit(Count wanted) {
+    limit_ = checkedCount("limit", wanted);
+    Process& own = process();
+    std::unique_lock lock{own.mutex};
+    const std::map<std::string, Count> queued = own.queued;
+    lock.unlock();
+    for (const auto& each : queued) {
+      if (const auto line = own.lines.find(each.first)) Waiter::wake(*line, ClockRef{clock_}, Change::Restarted);
+    }
+  }
+
+ private:
+  /// What a child of `fork` must not inherit.
+  struct Process {
+    explicit Process(LeaseClient& client) : keeper{client} {}
+
+    bool isWaitedFor(const std::string& name) {
+      const std::lock_guard lock{mutex};
+      return queued.contains(name);
+    }
+
+    pid_t id = getpid();
+    Lines lines;
+    std::mutex mutex;
+    std::map<std::string, Count> queued;
+    LeaseKeeper keeper;
+  };
+
+  struct Holding {
+    std::shared_ptr<RedisSemaphore> semaphore;
+    Process& process;
+    Lease lease;
+    Count limit;    // that it was asked under
+    bool mayBlock;  // not where it was acquired on an executor, and so is likely to be released there
+  };
+
+  [[nodiscard]] std::string nameOf(std::string_view key) const { return leaseKeyName(client_.options.name, key); }
+
+  /// The parent's is leaked, since its thread does not exist here and cannot be joined.
+  void forgetParent() noexcept {
+    if (process_ && process_->id != getpid()) [[maybe_unused]]
+      const Process* leaked = process_.release();
+  }
+
+  Process& process() {
+    const std::lock_guard lock{mutex_};
+    forgetParent();
+    if (!process_) process_ = std::make_unique<Process>(client_);
+    return *process_;
+  }
+
+  /// Null for a request that is answered without Redis.
+  std::unique_ptr<Holding> draft(const std::string& name, Count n, Count allowed, bool mayBlock) {
+    if (n <= 0 || n > allowed) return nullptr;
+    Process& own = process();
+    return std::make_unique<Holding>(Holding{shared_from_this(), own, own.keeper.draft(name, n), allowed, mayBlock});
+  }
+
+  Permit take(const std::string& name, Count n, Count allowed) {
+    std::unique_ptr<Holding> holding = draft(name, n, allowed, true);
+    if (!holding) return PermitAccess::notTaken(n, allowed);
+    const LeaseClient::Answer answer = client_.call(name, std::vector{'?' + holding->lease.id}, allowed);
+    return conclude(std::move(holding), answer);
+  }
+
+  Permit conclude(std::unique_ptr<Holding> holding, const LeaseClient::Answer& answer) {
+    LeaseKeeper& keeper = holding->process.keeper;
+    const Lease& lease = holding->lease;
+    // What is admitted during an outage is kept like any lease, so that Redis counts it once it is back.
+    const bool mayKeep = answer.isAnswered ? answer.hasFitted : onFailure() != OnFailure::Closed;
+    const bool isLocal = !answer.isAnswered && onFailure() == OnFailure::Local;
+    const Reason reason = !answer.isAnswered ? Reason::StoreDown : answer.hasFitted ? Reason::Ok : Reason::Limited;
+    if (mayKeep && keeper.keep(lease, isLocal ? holding->limit : unlimited)) {
+      return PermitAccess::granted(*this, {lease.n, holding.release()}, reason);
+    }
+    if (!answer.isAnswered && answer.mayHaveRun) keeper.releaseLater(lease.key, lease.id);
+    return PermitAccess::refused(reason);
+  }
+
+  LeaseClient client_;
+  std::atomic<Count> limit_;
+  ClockHolder<AnyClock> clock_;
+  ForkSafeMutex mutex_;
+  std::unique_ptr<Process> process_;
+};
+
+/// Its first attempt is a `tryAcquire`, so that an executor need not block on one. Only a refusal puts it in the queue.
+class RedisSemaphore::Wait final : public PermitWait {
+ public:
+  Wait(const std::shared_ptr<RedisSemaphore>& semaphore, std::string_view key, Count n)
+      : PermitWait{n, ClockRef{semaphore->clock_}, semaphore.get()},
+        semaphore_{semaphore},
+        process_{semaphore->process()},
+        name_{semaphore->nameOf(key.substr(0, maxKeyBytes + 1))},
+        n_{key.size() > maxKeyBytes ? -1 : n} {
+    join(process_.lines.open(name_));
+  }
+
+  ~Wait() {
+    join(nullptr);  // a line must not outlast the semaphore
+    if (!isQueued_) return;
+    const std::lock_guard lock{process_.mutex};
+    const auto queued = process_.queued.find(name_);
+    if ((queued->second -= n_) == 0) process_.queued.erase(queued);
+  }
+
+  std::unique_ptr<RemoteCall> start(std::span<Operation> /*operations*/, Signal& signal) override {
+    const Count allowed = semaphore_->limit();
+    if (auto holding = mayTake(isFirst()) ? semaphore_->draft(name_, n_, allowed, false) : nullptr) {
+      return std::make_unique<AsyncTake>(*this, std::move(holding), signal);
+    }
+    answer(queueIfRefused(PermitAccess::notTaken(n_, allowed)));
+    return nullptr;
+  }
+
+ private:
+  class AsyncTake final : public RemoteCall {
+   public:
+    AsyncTake(Wait& wait, std::unique_ptr<Holding> holding, Signal& signal)
+        : wait_{wait}, holding_{std::move(holding)}, mailbox_{signal} {
+      wait.semaphore_->client_.callAsync(wait.name_, '?' + holding_->lease.id, holding_->limit, mailbox_.callback());
+    }
+
+    ~AsyncTake() override {
+      if (holding_) holding_->process.keeper.releaseLater(holding_->lease.key, holding_->lease.id);
+    }
+
+    bool poll() override {
+      const std::optional<Reply> reply = mailbox_.take();
+      if (!reply) return false;
+      RedisSemaphore& semaphore = *wait_.semaphore_;
+      wait_.answer(wait_.queueIfRefused(semaphore.conclude(std::move(holding_), semaphore.client_.read(*reply))));
+      return true;
+    }
+
+   private:
+    Wait& wait_;
+    std::unique_ptr<Holding> holding_;  // until the reply
+    Mailbox mailbox_;
+  };
+
+  bool mayTake(bool isItsTurn) { return isItsTurn || (!isQueued_ && !process_.isWaitedFor(name_)); }
+
+  Permit queueIfRefused(Permit permit) {
+    if (permit || isQueued_ || !semaphore_->isWorthWaiting(permit.reason())) return permit;
+    const std::lock_guard lock{process_.mutex};
+    const auto queued = process_.queued.find(name_);
+    if (n_ > semaphore_->client_.options.maxQueue - (queued != process_.queued.end() ? queued->second : 0)) {
+      return permit;
+    }
+    process_.queued[name_] += n_;
+    isQueued_ = true;
+    return permit;
+  }
+
+  Permit attempt(Count /*n*/, bool isItsTurn) override {
+    const Count allowed = semaphore_->limit();
+    return queueIfRefused(mayTake(isItsTurn) ? semaphore_->take(name_, n_, allowed)
+                                             : PermitAccess::notTaken(n_, allowed));
+  }
+  [[nodiscard]] bool isWorthWaiting(Reason refusal) const noexcept override {
+    return isQueued_ && semaphore_->isWorthWaiting(refusal);
+  }
+  [[nodiscard]] Nanos pollInterval() const noexcept override { return 20'000'000; }
+
+  std::shared_ptr<RedisSemaphore> semaphore_;
+  Process& process_;
+  std::string name_;
+  Count n_;  // negative for a bad key too
+  bool isQueued_ = false;
+};
+
+}  // namespace ratekit::redis::detail
