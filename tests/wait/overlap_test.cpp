@@ -15,8 +15,8 @@ struct Stepped final : detail::Signal {
   void notify() override {}
 
   detail::NeedList list;
-  detail::Places places{list.operations()};
-  detail::Waiter waiter{list.operations(), places.items(), {}, *this};
+  detail::QueueEntries entries{list.operations()};
+  detail::Waiter waiter{list.operations(), entries.items(), {}, *this};
   std::int64_t alarm = detail::forever;
   std::vector<std::int64_t> costs;  // by limit
 };

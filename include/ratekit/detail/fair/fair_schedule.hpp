@@ -20,7 +20,7 @@ struct Flow {
   Time lastLeft = longAgo;           // when one of them last ended
   Wide start;                        // of its next piece
   Wide finish;
-  std::uint64_t ticket = 0;  // breaks ties
+  std::uint64_t sequence = 0;  // breaks ties
 };
 
 /// Whose turn it is, by self-clocked fair queueing (Golestani, 1994): the piece with the least finish tag goes next.
@@ -68,7 +68,7 @@ class FairSchedule {
 
   struct ByFinish {
     bool operator()(const Flow* a, const Flow* b) const noexcept {
-      return a->finish == b->finish ? a->ticket < b->ticket : a->finish < b->finish;
+      return a->finish == b->finish ? a->sequence < b->sequence : a->finish < b->finish;
     }
   };
 
@@ -79,11 +79,11 @@ class FairSchedule {
 
   void tag(Flow& flow, Count piece) noexcept {
     flow.finish = flow.start + cost(flow, piece);
-    flow.ticket = ++tickets_;
+    flow.sequence = ++sequence_;
   }
 
   std::set<Flow*, ByFinish> flows_;
-  std::uint64_t tickets_ = 0;
+  std::uint64_t sequence_ = 0;
   Wide virtualTime_;
   // The virtual time of one to two sample periods ago. No key starts before it, so one that trickles saves nothing up.
   Wide oldestStart_;

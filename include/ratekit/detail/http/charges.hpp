@@ -30,8 +30,8 @@ struct Charge {
   // A rule that is not asked, because another has refused, has nothing against the request.
   Decision decision{.allowed = true, .reason = Reason::Ok};
   Nanos untilMore = 0;
-  bool isBlind = false;  // its store is down or was not asked, and no fallback answered
-  int mergedInto = -1;   // the charge that pays for this one too, where two rules name the same limit
+  bool hasNoNumbers = false;  // its store is down or was not asked, and no fallback answered
+  int mergedInto = -1;        // the charge that pays for this one too, where two rules name the same limit
 };
 
 /// The charges of one request, in the order of their rules.

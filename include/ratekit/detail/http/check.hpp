@@ -65,7 +65,7 @@ class Check {
   [[nodiscard]] Verdict verdict() {
     const bool isAdmitted = decision_.allowed;
     if (open_ && isAdmitted) Settlement::record(rates_);
-    Verdict verdict = report(rules_.options, request_, charges_, {speaker_, decision_, wallClock_});
+    Verdict verdict = report(rules_.options, request_, charges_, {deciding_, decision_, wallClock_});
     if (isAdmitted) verdict.open = open_;
     return verdict;
   }
@@ -113,7 +113,7 @@ class Check {
     charge.decision = operation.result.decision;
     refuseEndlessDelay(charge.decision);
     charge.untilMore = operation.result.untilMore;
-    charge.isBlind = operation.result.source == Result::Source::Nobody;
+    charge.hasNoNumbers = operation.result.source == Result::Source::Unanswered;
   }
 
   void readRates() {
@@ -123,9 +123,9 @@ class Check {
       if (charge.mergedInto >= 0)
         charge.decision = charges_.items()[static_cast<std::size_t>(charge.mergedInto)].decision;
     }
-    const Operation& speaker = speakerOf(rates_, Tightest::FewestRepeats);
-    speaker_ = &chargeOf(speaker);
-    ::new (&decision_) Decision(decisionOf(speaker, rates_));  // in place, as in `JointTake`
+    const Operation& deciding = decidingLimit(rates_, Tightest::FewestRepeats);
+    deciding_ = &chargeOf(deciding);
+    ::new (&decision_) Decision(decisionOf(deciding, rates_));  // in place, as in `JointTake`
     refuseEndlessDelay(decision_);
   }
 
@@ -137,7 +137,7 @@ class Check {
     const auto wait =
         reason == Reason::TooLarge || reason == Reason::Invalid ? never : std::chrono::seconds{permit ? 0 : 1};
     charge.decision = {bool{permit}, reason, gate.limit(charge.key), 0, wait};
-    charge.isBlind = reason == Reason::StoreDown;
+    charge.hasNoNumbers = reason == Reason::StoreDown;
     if (permit) open().permits.emplace_back(std::move(permit), charge.n, charge.rule->tally);
     return charge.decision.allowed;
   }
@@ -147,11 +147,11 @@ class Check {
     for (Charge& charge : charges_.items()) {
       if (charge.rule->given.shadow || charge.rule->limit.gate() == nullptr) continue;
       const bool isTaken = takePermit(charge);
-      if (!isTaken || speaker_ == nullptr) {
-        speaker_ = &charge;
+      if (!isTaken || deciding_ == nullptr) {
+        deciding_ = &charge;
         decision_ = charge.decision;
       }
-      if (charge.isBlind) decision_.reason = Reason::StoreDown;
+      if (charge.hasNoNumbers) decision_.reason = Reason::StoreDown;
       if (isTaken) continue;
       returnPermits();
       return false;
@@ -168,7 +168,7 @@ class Check {
       if (!charge.rule->given.shadow) continue;
       if (charge.rule->limit.gate() == nullptr) {
         Operation& operation = shadows_.items()[shadowsAsked_++];
-        operation.verb = decision_.allowed ? Verb::Take : Verb::Guess;
+        operation.verb = decision_.allowed ? Verb::Take : Verb::PeekCached;
         if (decision_.allowed) prepare(operation);
         return {&operation, 1};
       }
@@ -197,7 +197,7 @@ class Check {
   bool hasMoreThanRates_ = false;
 
   bool areRatesRead_ = false;
-  const Charge* speaker_ = nullptr;  // of the rules that are enforced
+  const Charge* deciding_ = nullptr;  // of the rules that are enforced
   Decision decision_{.allowed = true, .reason = Reason::Ok};
   std::size_t shadowsDone_ = 0;
   SmallVector<Operation, 2> shadows_;  // of rates; all are kept, so that a cancellation can give them back
@@ -219,8 +219,8 @@ inline Verdict admit(const RuleSet& rules, const Request& request) {
   Verdict verdict = runToEnd(check, rules);
   if (verdict.delay.count() == 0) return verdict;
   ThreadSignal signal;
-  Place place{check.rates().data(), std::make_shared<Line>(), rules.clock()};
-  Waiter waiter{check.rates(), place, std::exchange(verdict.delay, {}).count(), signal};
+  QueueEntry entry{check.rates().data(), std::make_shared<Line>(), rules.clock()};
+  Waiter waiter{check.rates(), entry, std::exchange(verdict.delay, {}).count(), signal};
   blockOn(waiter, signal);
   return verdict;
 }

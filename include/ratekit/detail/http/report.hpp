@@ -13,7 +13,7 @@ namespace ratekit::http::detail {
 
 /// What the rules that are enforced say together.
 struct Answer {
-  const Charge* speaker;  // null if only shadow rules apply
+  const Charge* deciding;  // null if only shadow rules apply
   const Decision& decision;
   Time wallClock;
 };
@@ -31,19 +31,19 @@ inline void countOutcome(const Charge& charge, bool isAdmitted, bool isShadow) n
 }
 
 inline void describe(std::vector<Header>& headers, Dialect dialect, const Answer& answer) {
-  const auto& [speaker, decision, wallClock] = answer;
-  const PreparedRule& rule = *speaker->rule;
-  if (dialect == Dialect::None || rule.limit.gate() != nullptr || speaker->isBlind || decision.limit == unlimited)
+  const auto& [deciding, decision, wallClock] = answer;
+  const PreparedRule& rule = *deciding->rule;
+  if (dialect == Dialect::None || rule.limit.gate() != nullptr || deciding->hasNoNumbers || decision.limit == unlimited)
     return;
   headers.reserve(5);
   if (dialect == Dialect::GitHub) return addGitHubHeaders(headers, decision, wallClock);
-  const Policy policy = speaker->plan != nullptr ? *speaker->plan : rule.limit.policyOf(speaker->key);
+  const Policy policy = deciding->plan != nullptr ? *deciding->plan : rule.limit.policyOf(deciding->key);
   addIetfHeaders(headers, dialect, decision, rule.quotedName, policy,
-                 decision.allowed ? speaker->untilMore : decision.retryAfter.count());
+                 decision.allowed ? deciding->untilMore : decision.retryAfter.count());
 }
 
 /// Of shadow rules, the first that would refuse, or else the first.
-inline const Charge& shadowSpeaker(std::span<const Charge> charges) noexcept {
+inline const Charge& decidingShadow(std::span<const Charge> charges) noexcept {
   const auto refusal =
       std::find_if(charges.begin(), charges.end(), [](const Charge& charge) { return !charge.decision.allowed; });
   return refusal != charges.end() ? *refusal : charges.front();
@@ -60,8 +60,8 @@ RATEKIT_DETAIL_NOINLINE inline void callHooks(const Options& options, const Requ
   for (const Charge& charge : charges.items()) {
     if (options.onRule) options.onRule(eventOf(charge, charge.decision));
   }
-  const Charge& speaker = answer.speaker != nullptr ? *answer.speaker : shadowSpeaker(charges.items());
-  const Event event = eventOf(speaker, answer.speaker != nullptr ? answer.decision : speaker.decision);
+  const Charge& deciding = answer.deciding != nullptr ? *answer.deciding : decidingShadow(charges.items());
+  const Event event = eventOf(deciding, answer.deciding != nullptr ? answer.decision : deciding.decision);
   if (options.onDecision) options.onDecision(event);
   if (options.onRefusal && !verdict.allowed) options.onRefusal(event, verdict);
 }
@@ -71,11 +71,11 @@ inline Verdict report(const Options& options, const Request& request, Charges& c
     countOutcome(charge, answer.decision.allowed, charge.rule->given.shadow || options.dryRun);
   }
   Verdict verdict;
-  if (answer.speaker != nullptr && !options.dryRun) {
+  if (answer.deciding != nullptr && !options.dryRun) {
     verdict.delay = answer.decision.delay;
     describe(verdict.headers, options.headers, answer);
     if (!answer.decision.allowed) {
-      refuse(verdict, answer.decision, answer.speaker->rule->quotedName, answer.speaker->isBlind);
+      refuse(verdict, answer.decision, answer.deciding->rule->quotedName, answer.deciding->hasNoNumbers);
     }
   }
   const bool hasHooks = options.onRule || options.onDecision || (options.onRefusal && !verdict.allowed);

@@ -109,7 +109,7 @@ class FlatMap {
     const Block table = block();
     auto i = static_cast<std::size_t>(&slot - table.slots);
     remove(table, i);
-    for (i = table.next(i); table.tag(i) != 0; i = table.next(i)) table.settle(i, hasher);
+    for (i = table.next(i); table.tag(i) != 0; i = table.next(i)) table.closeGap(i, hasher);
   }
 
   /// Erases in one pass, and gives back memory if little is left.
@@ -127,7 +127,7 @@ class FlatMap {
         remove(table, i);
         gap = true;
       } else if (gap) {
-        table.settle(i, hasher);
+        table.closeGap(i, hasher);
       }
     }
     shrinkIfSparse(hasher);
@@ -246,7 +246,7 @@ class FlatMap {
     }
 
     /// Moves entry `i` into the first gap after its home, if there is one before it.
-    void settle(std::size_t i, const Hasher& hasher) const {
+    void closeGap(std::size_t i, const Hasher& hasher) const {
       const std::uint64_t hash = hasher.hash<K>(slots[i].key);
       std::size_t gap = home(hash);
       while (gap != i && tag(gap) != 0) gap = next(gap);

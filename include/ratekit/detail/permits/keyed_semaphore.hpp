@@ -142,7 +142,7 @@ class KeyedSemaphore final : public PermitSource, public std::enable_shared_from
       Wait& first = *usage.queue.front();
       const bool isReady = hasRoom(usage, first.n_);
       // Moving a node allocates nothing, so a release cannot fail.
-      (isReady ? ready_ : heldBack_).insert((isReady ? heldBack_ : ready_).extract(first.ticket_));
+      (isReady ? ready_ : heldBack_).insert((isReady ? heldBack_ : ready_).extract(first.sequence_));
     } else if (usage.inFlight == 0 && !usage.ownLimit) {
       keys_.erase(keys_.find(entry.first));
       if (keys_.bucket_count() > 64 + 8 * keys_.size()) succeeds([this] { keys_.rehash(2 * keys_.size()); });
@@ -151,8 +151,8 @@ class KeyedSemaphore final : public PermitSource, public std::enable_shared_from
 
   void dequeue(Wait& wait) noexcept {
     Entry& entry = *std::exchange(wait.entry_, nullptr);
-    ready_.erase(wait.ticket_);
-    heldBack_.erase(wait.ticket_);
+    ready_.erase(wait.sequence_);
+    heldBack_.erase(wait.sequence_);
     entry.second.queue.erase(wait.position_);
     entry.second.queued -= wait.n_;
     review(entry);
@@ -180,8 +180,8 @@ class KeyedSemaphore final : public PermitSource, public std::enable_shared_from
     std::vector<std::pair<std::uint64_t, Wait*>> waits{ready_.begin(), ready_.end()};
     waits.insert(waits.end(), heldBack_.begin(), heldBack_.end());
     for (const auto& each : waits) review(*each.second->entry_);
-    for (const auto& [ticket, wait] : waits) {
-      if (!heldBack_.contains(ticket)) continue;  // it is ready, or has left
+    for (const auto& [sequence, wait] : waits) {
+      if (!heldBack_.contains(sequence)) continue;  // it is ready, or has left
       Permit refused = refusal(wait->entry_->second, wait->n_);
       if (!isWorthWaiting(refused.reason())) answer(*wait, std::move(refused), lock);
     }
@@ -197,7 +197,7 @@ class KeyedSemaphore final : public PermitSource, public std::enable_shared_from
   std::unordered_map<Stored, Usage, KeyHash<Key>, std::equal_to<>> keys_;
   Waits ready_;
   Waits heldBack_;
-  std::uint64_t tickets_ = 0;
+  std::uint64_t arrivals_ = 0;
   std::shared_ptr<KeyedSemaphore> self_;  // while any permit is out
 };
 
@@ -217,7 +217,7 @@ class KeyedSemaphore<Key>::Wait final : public PermitWait {
       answer_ = semaphore->refusal(usage, n);  // the limit may have changed since the caller tried
       join(std::move(own));
       if (!KeyedSemaphore::isWorthWaiting(answer_.reason())) return;
-      semaphore->heldBack_.emplace(ticket_ = ++semaphore->tickets_, this);
+      semaphore->heldBack_.emplace(sequence_ = ++semaphore->arrivals_, this);
       position_ = node.begin();
       usage.queue.splice(usage.queue.end(), node);
       usage.queued += n;
@@ -246,7 +246,7 @@ class KeyedSemaphore<Key>::Wait final : public PermitWait {
   Count n_;
   // Under the semaphore's lock.
   Entry* entry_ = nullptr;  // while it is queued
-  std::uint64_t ticket_ = 0;
+  std::uint64_t sequence_ = 0;
   typename std::list<Wait*>::iterator position_;
   Permit answer_;
 };

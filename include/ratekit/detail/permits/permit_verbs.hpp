@@ -18,8 +18,8 @@ RATEKIT_DETAIL_NOINLINE Permit waitForPermit(const std::shared_ptr<S>& semaphore
                                              const Stop& stop, const Key&... key) {
   typename S::Wait wait{semaphore, key..., n};
   if (wait.hasJoined()) {
-    Place place = placeFor(wait.operation());
-    blockOn({&wait.operation(), 1}, {&place, 1}, {timeout}, stop);
+    QueueEntry entry = entryFor(wait.operation());
+    blockOn({&wait.operation(), 1}, {&entry, 1}, {timeout}, stop);
   }
   return wait.takePermit();
 }

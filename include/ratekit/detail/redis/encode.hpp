@@ -29,7 +29,7 @@ inline bool lowersUsage(const Operation& operation) noexcept {
   return operation.verb == Verb::Refund || operation.verb == Verb::Reset || operation.usesBooking();
 }
 
-/// The twin of `Ledger::concerns`, before the outcome is known.
+/// The port of `Ledger::concerns`, before the outcome is known.
 inline bool concernsRecord(const Operation& operation) noexcept {
   if (operation.verb == Verb::Take || operation.verb == Verb::Charge) return operation.receipt != nullptr;
   return lowersUsage(operation) && !operation.changesNothing();
@@ -42,7 +42,7 @@ inline std::string_view verbOf(const Operation& operation) noexcept {
       if (operation.terms != nullptr && operation.terms->mayBeCharged) return "peek";
       return operation.upTo ? "takeUpTo" : "take";
     case Verb::Peek:
-    case Verb::Guess: return operation.upTo ? "peekUpTo" : "peek";
+    case Verb::PeekCached: return operation.upTo ? "peekUpTo" : "peek";
     case Verb::Charge: return "charge";
     case Verb::Refund: return "refund";
     case Verb::Undo:

@@ -25,7 +25,7 @@ inline std::string keyName(std::string_view name, const Policy& policy, std::str
   return text;
 }
 
-/// The key of a limit's ticket record, in the same slot. The script has its twin.
+/// The key of a limit's ticket record, in the same slot. The script makes the same name.
 inline std::string recordName(const std::string& key) {
   return "ratekit:tickets:" + (key.find('{') != std::string::npos ? key : '{' + key + '}');
 }

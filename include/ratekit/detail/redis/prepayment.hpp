@@ -43,9 +43,9 @@ class Prepayment final : public StoreWrapper {
     dropIfInherited();
     for (auto& [key, account] : accounts_) {
       succeeds([&, &name = key, &batch = account.batch] {
-        Errands errands{*this};
-        errands.giveBack(name, batch);
-        if (Operation* errand = errands.next()) inner().apply({errand, 1});
+        PendingReturns pending{*this};
+        pending.giveBack(name, batch);
+        if (Operation* earlier = pending.next()) inner().apply({earlier, 1});
       });
     }
   }
@@ -112,15 +112,15 @@ class Prepayment final : public StoreWrapper {
   };
 
   /// What one operation brings along: batches to give back first, and the receipt of the batch that it asks for.
-  struct Errands final : Attachment {
+  struct PendingReturns final : Attachment {
     struct Return {
       std::string key;
       Batch batch;
       Operation operation{};
     };
 
-    explicit Errands(Prepayment& of) noexcept : owner{of} {}
-    ~Errands() override {
+    explicit PendingReturns(Prepayment& of) noexcept : owner{of} {}
+    ~PendingReturns() override {
       if (refilled == nullptr) return;
       refill->extra = 0;
       refill->receipt = nullptr;
@@ -186,7 +186,7 @@ class Prepayment final : public StoreWrapper {
     if (operation.onlyLooks() && !isMisledBy(account.batch, operation, now)) return;
 
     // Whatever else reads or changes the key does so on its true usage.
-    auto* made = new Errands{*this};
+    auto* made = new PendingReturns{*this};
     operation.notes.attachment = made;
     made->giveBack(entry->first, account.batch);
     sweep(*made, account, now);
@@ -249,7 +249,7 @@ class Prepayment final : public StoreWrapper {
       const bool lingers = policy.algorithm() == AlgorithmKind::SlidingCounter;
       lasts = least(lasts, decision.resetAfter.count() - (lingers ? policy.rate().period().count() : 0));
     }
-    const Time at = static_cast<const Errands*>(operation.notes.attachment)->askedAt;
+    const Time at = static_cast<const PendingReturns*>(operation.notes.attachment)->askedAt;
     batch = {operation.booking.n - operation.n, at, after(at, lasts), policy, decision, receipt};
     batch.decision.remaining += operation.n;
     Booking& booking = batch.receipt.booking = operation.booking;
@@ -259,14 +259,14 @@ class Prepayment final : public StoreWrapper {
   }
 
   /// Looks at a few other keys, so that what idle ones hold goes back and their accounts are forgotten.
-  void sweep(Errands& errands, const Account& current, Time now) {
+  void sweep(PendingReturns& pending, const Account& current, Time now) {
     auto entry = accounts_.upper_bound(hand_);
-    for (int visits = 0; visits < 4 && errands.returns.size() < 2; ++visits) {
+    for (int visits = 0; visits < 4 && pending.returns.size() < 2; ++visits) {
       if (entry == accounts_.end()) entry = accounts_.begin();
       hand_ = entry->first;
       Account& account = entry->second;
       const bool isIdle = &account != &current && !account.isRefilling && now >= account.batch.end;
-      if (isIdle) errands.giveBack(entry->first, account.batch);
+      if (isIdle) pending.giveBack(entry->first, account.batch);
       const bool mayGo = accounts_.size() > maxAccounts || until(account.since, now) / 2 >= lifetime_;
       entry = isIdle && mayGo ? accounts_.erase(entry) : std::next(entry);
     }

@@ -59,7 +59,7 @@ class RedisStore final : public Store {
       Time blockedUntil = longAgo;
       judge(AnyMeter{PolicyAccess::settings(*operation.policy), state, blockedUntil, 0}, operation);
       operation.result.isConfirmed = true;
-    } else if (operation.verb == Verb::Guess || (operation.terms != nullptr && (n <= 0 || n > limit))) {
+    } else if (operation.verb == Verb::PeekCached || (operation.terms != nullptr && (n <= 0 || n > limit))) {
       answerUnasked(operation, {true, Reason::Ok, limit});
     } else if (!operation.usesBooking() || n > 0) {
       return;
@@ -235,7 +235,7 @@ class RedisStore final : public Store {
     if (!operation.upTo && (n < 0 || n > decision.limit)) {
       decision = {false, n < 0 ? Reason::Invalid : Reason::TooLarge, decision.limit, 0, never};
     } else {
-      operation.result.source = Result::Source::Nobody;
+      operation.result.source = Result::Source::Unanswered;
     }
     refuse(operation, decision);
     if (operation.terms != nullptr) operation.terms->release = operation.terms->now;

@@ -18,7 +18,7 @@
 namespace ratekit::detail {
 
 /// Keeps a store's recent refusals in a fixed number of places; a key that loses its place merely asks again.
-/// They answer a `Guess`, and with `answersTakes` a take too. Keys are texts, and every operation has a policy.
+/// They answer a `PeekCached`, and with `answersTakes` a take too. Keys are texts, and every operation has a policy.
 class RememberedRefusals final : public StoreWrapper {
  public:
   RememberedRefusals(Store& inner, bool answersTakes)
@@ -32,7 +32,8 @@ class RememberedRefusals final : public StoreWrapper {
       const std::uint64_t hash = hasher_.hash<std::string>(operation.key.text());
       operation.notes.now = clock_.now();
       operation.notes.version = versions_[hash % versions_.size()];
-      if (operation.verb == Verb::Guess || (operation.verb == Verb::Take && answersTakes_)) recall(operation, hash);
+      if (operation.verb == Verb::PeekCached || (operation.verb == Verb::Take && answersTakes_))
+        recall(operation, hash);
     }
     if (operation.isPending()) inner().answerEarly(operation);
   }

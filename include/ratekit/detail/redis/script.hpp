@@ -32,15 +32,15 @@ template <class A>
 std::string branchOf(const AlgorithmRow<A>& row) {
   std::string text = std::string{"if algorithm == '"}.append(row.name).append("' then").append(algorithmFrame);
   substitute(text, "$loadLedger", ledgerScript);
-  substitute(text, "$load", Twin<A>::load);
-  if constexpr (requires { Twin<A>::windows; }) substitute(text, "$windows", Twin<A>::windows);
-  substitute(text, "$advance", Twin<A>::advance);
-  substitute(text, "$report", Twin<A>::report);
-  substitute(text, "$adopt", Twin<A>::adopt);
-  substitute(text, "$take", Twin<A>::take);
-  substitute(text, "$giveBack", Twin<A>::giveBack);
-  substitute(text, "$untilRest", Twin<A>::untilRest);
-  substitute(text, "$save", Twin<A>::save);
+  substitute(text, "$load", LuaPort<A>::load);
+  if constexpr (requires { LuaPort<A>::windows; }) substitute(text, "$windows", LuaPort<A>::windows);
+  substitute(text, "$advance", LuaPort<A>::advance);
+  substitute(text, "$report", LuaPort<A>::report);
+  substitute(text, "$adopt", LuaPort<A>::adopt);
+  substitute(text, "$take", LuaPort<A>::take);
+  substitute(text, "$giveBack", LuaPort<A>::giveBack);
+  substitute(text, "$untilRest", LuaPort<A>::untilRest);
+  substitute(text, "$save", LuaPort<A>::save);
   return text.append("end\n");
 }
 

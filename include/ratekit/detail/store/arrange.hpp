@@ -47,13 +47,13 @@ inline std::span<Operation> arrange(std::span<Operation> operations,
 
   std::size_t size = 0;
   for (Operation& operation : operations) {
-    Operation* twin = nullptr;
-    for (std::size_t i = size; twin == nullptr && i > 0 && rank(operations[i - 1]) == rank(operation); --i) {
-      if (operation.store->isSameLimit(operations[i - 1], operation)) twin = &operations[i - 1];
+    Operation* same = nullptr;
+    for (std::size_t i = size; same == nullptr && i > 0 && rank(operations[i - 1]) == rank(operation); --i) {
+      if (operation.store->isSameLimit(operations[i - 1], operation)) same = &operations[i - 1];
     }
-    if (twin != nullptr) {
-      mergeInto(*twin, operation);
-      onMerge(*twin, operation);
+    if (same != nullptr) {
+      mergeInto(*same, operation);
+      onMerge(*same, operation);
     } else if (&operations[size++] != &operation) {
       operations[size - 1] = operation;
     }

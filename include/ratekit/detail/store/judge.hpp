@@ -58,7 +58,7 @@ void commit(Meter<A>& meter, Operation& operation) {
   switch (operation.verb) {
     case Verb::Take: return commitTake(meter, operation);
     case Verb::Peek:
-    case Verb::Guess: return;
+    case Verb::PeekCached: return;
     case Verb::Charge: return meter.charge(operation.n);
     case Verb::Refund: return meter.refund(operation.n, operation.takenAt);
     case Verb::Undo:

@@ -17,7 +17,7 @@ class Line;
 class Waiter;
 
 /// One waiter's place in the line of one limit. Times are by that limit's clock. The line's lock guards it.
-struct Place {
+struct QueueEntry {
   enum class State : std::uint8_t { Out, Waiting, Delayed };
 
   Operation* operation;
@@ -48,10 +48,10 @@ struct Place {
   Time ownRelease = longAgo;  // when that of this limit does, if it has one
   Nanos turnLength = 0;       // after the release, until it is the turn of the next in the bucket
 
-  std::uint64_t ticket = 0;        // the order of arrival
+  std::uint64_t sequence = 0;      // the order of arrival
   std::uint64_t queuedBefore = 0;  // the sum of n over all who came earlier; only differences matter
-  Place* ahead = nullptr;
-  Place* behind = nullptr;
+  QueueEntry* ahead = nullptr;
+  QueueEntry* behind = nullptr;
 
   [[nodiscard]] bool hasTimedOut(Time at) const noexcept { return at >= deadline && deadline != forever; }
   [[nodiscard]] bool hasOwnDelay() const noexcept { return ownRelease != longAgo; }
@@ -61,28 +61,28 @@ struct Place {
   }
 };
 
-/// Places in the order of their tickets.
-class PlaceList {
+/// Entries in the order of their arrival.
+class EntryList {
  public:
-  [[nodiscard]] Place* front() const noexcept { return front_; }
-  [[nodiscard]] Place* back() const noexcept { return back_; }
+  [[nodiscard]] QueueEntry* front() const noexcept { return front_; }
+  [[nodiscard]] QueueEntry* back() const noexcept { return back_; }
 
-  void insert(Place& place) noexcept {
-    Place* ahead = front_ != nullptr && place.ticket < front_->ticket ? nullptr : back_;
-    while (ahead != nullptr && ahead->ticket > place.ticket) ahead = ahead->ahead;
-    place.ahead = ahead;
-    place.behind = std::exchange(ahead != nullptr ? ahead->behind : front_, &place);
-    (place.behind != nullptr ? place.behind->ahead : back_) = &place;
+  void insert(QueueEntry& entry) noexcept {
+    QueueEntry* ahead = front_ != nullptr && entry.sequence < front_->sequence ? nullptr : back_;
+    while (ahead != nullptr && ahead->sequence > entry.sequence) ahead = ahead->ahead;
+    entry.ahead = ahead;
+    entry.behind = std::exchange(ahead != nullptr ? ahead->behind : front_, &entry);
+    (entry.behind != nullptr ? entry.behind->ahead : back_) = &entry;
   }
 
-  void erase(Place& place) noexcept {
-    (place.ahead != nullptr ? place.ahead->behind : front_) = place.behind;
-    (place.behind != nullptr ? place.behind->ahead : back_) = place.ahead;
+  void erase(QueueEntry& entry) noexcept {
+    (entry.ahead != nullptr ? entry.ahead->behind : front_) = entry.behind;
+    (entry.behind != nullptr ? entry.behind->ahead : back_) = entry.ahead;
   }
 
  private:
-  Place* front_ = nullptr;
-  Place* back_ = nullptr;
+  QueueEntry* front_ = nullptr;
+  QueueEntry* back_ = nullptr;
 };
 
 /// Those who wait for one limit in this process. A store only keeps it; `LineRules` has the rules.
@@ -104,25 +104,26 @@ class Line {
   }
 
   /// A waiter joins all its lines under all their locks, so any two waiters have one order everywhere.
-  void join(Place& place) noexcept {
-    place.ticket = ++tickets_;
-    place.queuedBefore = std::exchange(queued_, queued_ + static_cast<std::uint64_t>(place.n));
-    move(place, Place::State::Waiting);
+  void join(QueueEntry& entry) noexcept {
+    entry.sequence = ++sequence_;
+    entry.queuedBefore = std::exchange(queued_, queued_ + static_cast<std::uint64_t>(entry.n));
+    move(entry, QueueEntry::State::Waiting);
   }
 
-  void move(Place& place, Place::State state) noexcept {
-    if (place.state != Place::State::Out) (place.state == Place::State::Waiting ? waiting : delayed).erase(place);
-    place.state = state;
-    if (state != Place::State::Out) (state == Place::State::Waiting ? waiting : delayed).insert(place);
+  void move(QueueEntry& entry, QueueEntry::State state) noexcept {
+    if (entry.state != QueueEntry::State::Out)
+      (entry.state == QueueEntry::State::Waiting ? waiting : delayed).erase(entry);
+    entry.state = state;
+    if (state != QueueEntry::State::Out) (state == QueueEntry::State::Waiting ? waiting : delayed).insert(entry);
   }
 
-  PlaceList waiting;
-  PlaceList delayed;
+  EntryList waiting;
+  EntryList delayed;
   std::uint64_t changes = 0;  // how often room was freed
 
  private:
   std::mutex mutex_;
-  std::uint64_t tickets_ = 0;
+  std::uint64_t sequence_ = 0;
   std::uint64_t queued_ = 0;
 };
 

@@ -25,7 +25,7 @@ enum class Verb : std::uint8_t {
   // Requests, which get a decision.
   Take,
   Peek,
-  Guess,  // a peek that is not worth a round trip: answer from what this process knows
+  PeekCached,  // a peek that is not worth a round trip: answer from what this process knows
   // Changes, which are never refused.
   Charge,
   Refund,
@@ -71,7 +71,7 @@ struct Result {
   enum class Source : std::uint8_t {
     Store,
     Fallback,
-    Nobody,  // the store is down or was not asked, so the decision's numbers mean nothing
+    Unanswered,  // the store is down or was not asked, so the decision's numbers mean nothing
   };
 
   Result() noexcept {}  // NOLINT(modernize-use-equals-default): see `Operation`
@@ -147,8 +147,8 @@ struct Operation {
     bool hasRoom = false;
   } notes;
 
-  [[nodiscard]] bool isRequest() const noexcept { return verb <= Verb::Guess; }
-  [[nodiscard]] bool onlyLooks() const noexcept { return verb == Verb::Peek || verb == Verb::Guess; }
+  [[nodiscard]] bool isRequest() const noexcept { return verb <= Verb::PeekCached; }
+  [[nodiscard]] bool onlyLooks() const noexcept { return verb == Verb::Peek || verb == Verb::PeekCached; }
   [[nodiscard]] bool usesBooking() const noexcept {
     return verb == Verb::Undo || verb == Verb::Cancel || verb == Verb::Settle;
   }

@@ -24,7 +24,7 @@ class Transaction {
       operation.store->answerEarly(operation);
       if (operation.isPending() || !operation.isRefused()) continue;
       refusal_ = &operation;
-      lookup_ = Verb::Guess;  // a refusal without a round trip is not followed by one
+      lookup_ = Verb::PeekCached;  // a refusal without a round trip is not followed by one
     }
   }
 
@@ -43,14 +43,14 @@ class Transaction {
   /// `mayAsk(refused)` says whether a refusal in memory is worth round trips that only find out the other waits.
   std::span<Operation> next(std::predicate<const Operation&> auto mayAsk) {
     for (const Operation& operation : operations_) {
-      Operation* errand =
+      Operation* earlier =
           operation.notes.attachment != nullptr && batch_.empty() ? operation.notes.attachment->next() : nullptr;
-      if (errand != nullptr) return {errand, 1};
+      if (earlier != nullptr) return {earlier, 1};
     }
     review();
     if (refusal_ != nullptr && lookup_ == Verb::Take && operations_.size() > done_ &&
         !operations_.back().isInMemory()) {
-      lookup_ = !refusal_->isInMemory() || mayAsk(*refusal_) ? Verb::Peek : Verb::Guess;
+      lookup_ = !refusal_->isInMemory() || mayAsk(*refusal_) ? Verb::Peek : Verb::PeekCached;
     }
     if (!findBatch() && refusal_ != nullptr && !isUndoing_) {
       isUndoing_ = true;

@@ -49,8 +49,8 @@ inline Result applyOne(Operation operation) {
   return operation.result;
 }
 
-/// A place for an operation that has been located.
-inline Place placeFor(Operation& operation) {
+/// An entry for an operation that has been located.
+inline QueueEntry entryFor(Operation& operation) {
   return {&operation, operation.store->openLine(operation), operation.store->clockOf(operation)};
 }
 
@@ -71,19 +71,19 @@ struct NoStop {
   static constexpr bool stop_requested() noexcept { return false; }  // NOLINT(readability-identifier-naming)
 };
 
-inline WaitResult blockOn(std::span<Operation> operations, std::span<Place> places, WaitRequest request,
+inline WaitResult blockOn(std::span<Operation> operations, std::span<QueueEntry> entries, WaitRequest request,
                           NoStop /*stop*/ = {}) {
   ThreadSignal signal;
-  Waiter waiter{operations, places, request, signal};
+  Waiter waiter{operations, entries, request, signal};
   return blockOn(waiter, signal);
 }
 
 #if RATEKIT_HAS_STOP_TOKEN
-inline WaitResult blockOn(std::span<Operation> operations, std::span<Place> places, WaitRequest request,
+inline WaitResult blockOn(std::span<Operation> operations, std::span<QueueEntry> entries, WaitRequest request,
                           const std::stop_token& stop) {
   ThreadSignal signal;
   const std::stop_callback wake{stop, [&signal] { signal.stop(); }};
-  Waiter waiter{operations, places, request, signal};
+  Waiter waiter{operations, entries, request, signal};
   return blockOn(waiter, signal);
 }
 #endif
@@ -91,8 +91,8 @@ inline WaitResult blockOn(std::span<Operation> operations, std::span<Place> plac
 template <class Stop = NoStop>
 WaitResult blockOn(Operation operation, WaitRequest request, const Stop& stop = {}) {
   operation.store->locate(operation);
-  Place place = placeFor(operation);
-  return blockOn({&operation, 1}, {&place, 1}, request, stop);
+  QueueEntry entry = entryFor(operation);
+  return blockOn({&operation, 1}, {&entry, 1}, request, stop);
 }
 
 }  // namespace ratekit::detail

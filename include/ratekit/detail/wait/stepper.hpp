@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <ratekit/detail/wait/places.hpp>
+#include <ratekit/detail/wait/queue_entries.hpp>
 
 namespace ratekit::detail {
 
@@ -39,7 +39,7 @@ class Stepper {
   /// Sets up a wait for the operations. The first step takes its place in line.
   void wait(std::span<Operation> operations) {
     operations_ = operations;
-    waiter_.emplace(operations, places_.emplace(operations).items(), WaitRequest{}, signal_);
+    waiter_.emplace(operations, entries_.emplace(operations).items(), WaitRequest{}, signal_);
   }
 
   /// Sets the operations up to be applied once. `then()` reads the results, and says what is left to do. Until it
@@ -83,7 +83,7 @@ class Stepper {
     call_.reset();
     transaction_.reset();
     waiter_.reset();
-    places_.reset();
+    entries_.reset();
     owner_.reset();
   }
 
@@ -120,8 +120,8 @@ class Stepper {
     const auto [next, delay] = then_();
     if (!next.empty()) return locateAndBegin(followUps_.emplace_back(next));
     if (delay == 0) return conclude();
-    delayPlace_.emplace(Place{operations_.data(), std::make_shared<Line>(), ClockRef{realTime_}});
-    waiter_.emplace(operations_, *delayPlace_, delay, signal_);
+    delayEntry_.emplace(QueueEntry{operations_.data(), std::make_shared<Line>(), ClockRef{realTime_}});
+    waiter_.emplace(operations_, *delayEntry_, delay, signal_);
   }
 
   void conclude() {
@@ -171,8 +171,8 @@ class Stepper {
   std::function<FollowUp()> then_;
   std::vector<std::span<Operation>> followUps_;  // that were applied after `operations_`
 
-  std::optional<Places> places_;
-  std::optional<Place> delayPlace_;
+  std::optional<QueueEntries> entries_;
+  std::optional<QueueEntry> delayEntry_;
   ClockHolder<std::chrono::steady_clock> realTime_{{}};
   std::optional<Waiter> waiter_;
   Timeline* timeline_ = nullptr;  // that it sleeps on

@@ -12,8 +12,8 @@ inline constexpr Nanos mostLateness = 10'000'000;
 
 struct WaitRequest {
   Nanos timeout = forever;
-  bool canSayNo = false;   // it returns a bool, so it need not sit out an outage
-  bool upToLimit = false;  // settle for the limit, where n is above it
+  bool givesUpOnOutage = false;  // it returns a bool, so it need not sit out an outage
+  bool upToLimit = false;        // settle for the limit, where n is above it
 };
 
 /// How a wait ended.

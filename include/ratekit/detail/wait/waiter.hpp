@@ -34,21 +34,21 @@ class Waiter {
     const ClockRef* clock = nullptr;  // of the alarm
   };
 
-  /// There is a place for each operation, and they are sorted by the addresses of their lines.
-  Waiter(std::span<Operation> operations, std::span<Place> places, WaitRequest request, Signal& signal) noexcept
-      : operations_{operations}, places_{places}, request_{request}, signal_{signal} {
+  /// There is an entry for each operation, and they are sorted by the addresses of their lines.
+  Waiter(std::span<Operation> operations, std::span<QueueEntry> entries, WaitRequest request, Signal& signal) noexcept
+      : operations_{operations}, entries_{entries}, request_{request}, signal_{signal} {
     for (const Operation& operation : operations_) isInMemory_ = isInMemory_ && operation.isInMemory();
-    for (Place& place : places_) place.waiter = this;
+    for (QueueEntry& entry : entries_) entry.waiter = this;
   }
 
-  /// For operations that are taken already: only sits out `delay`, at a place in a line of its own. A stop gives them
+  /// For operations that are taken already: only sits out `delay`, at an entry in a line of its own. A stop gives them
   /// back.
-  Waiter(std::span<Operation> operations, Place& place, Nanos delay, Signal& signal)
-      : Waiter{operations, {&place, 1}, {}, signal} {
+  Waiter(std::span<Operation> operations, QueueEntry& entry, Nanos delay, Signal& signal)
+      : Waiter{operations, {&entry, 1}, {}, signal} {
     hasJoined_ = true;
     isInMemory_ = false;  // their own lines are not locked, so giving back takes a whole transaction
-    place.release = after(place.clock.now(), delay);
-    place.line->move(place, Place::State::Delayed);
+    entry.release = after(entry.clock.now(), delay);
+    entry.line->move(entry, QueueEntry::State::Delayed);
   }
 
   Waiter(const Waiter&) = delete;
@@ -59,20 +59,20 @@ class Waiter {
     if (isDone_ || !hasJoined_) return;
     const std::lock_guard lock{*this};
     leave(WaitResult::Status::GaveUp);
-    for (Place& place : places_) place.now = place.clock.now();
-    for (Place& place : places_) Rules::serve(*place.line, place.now, place.now);
+    for (QueueEntry& entry : entries_) entry.now = entry.clock.now();
+    for (QueueEntry& entry : entries_) Rules::serve(*entry.line, entry.now, entry.now);
   }
 
   Next step() {
-    for (Place& place : places_) place.lastRead = place.clock.now();
+    for (QueueEntry& entry : entries_) entry.lastRead = entry.clock.now();
     const std::lock_guard lock{*this};
-    for (Place& place : places_) Rules::serve(*place.line, place.lastRead);
-    for (Place& place : places_) place.now = place.lastRead;
+    for (QueueEntry& entry : entries_) Rules::serve(*entry.line, entry.lastRead);
+    for (QueueEntry& entry : entries_) entry.now = entry.lastRead;
     if (!hasJoined_) join();
     signal_.clear();
     advance();
-    for (Place& place : places_) {
-      if (place.freedAt != forever) Rules::serve(*place.line, place.now, std::exchange(place.freedAt, forever));
+    for (QueueEntry& entry : entries_) {
+      if (entry.freedAt != forever) Rules::serve(*entry.line, entry.now, std::exchange(entry.freedAt, forever));
     }
     if (asking_ != Asking::Nothing) return {Next::Action::Apply};
     isDone_ = !isWaiting();
@@ -86,10 +86,10 @@ class Waiter {
   static void wake(Line& line, const ClockRef& clock, Change change) { Rules::wake(line, clock, change); }
 
   void lock() {
-    for (Place& place : places_) place.line->lock();
+    for (QueueEntry& entry : entries_) entry.line->lock();
   }
   void unlock() {
-    for (Place& place : places_) place.line->unlock();
+    for (QueueEntry& entry : entries_) entry.line->unlock();
   }
 
  private:
@@ -97,39 +97,39 @@ class Waiter {
   friend Rules;
 
   using Status = WaitResult::Status;
-  using State = Place::State;
+  using State = QueueEntry::State;
 
   /// What the operations are out for. With limits outside memory, that spans two steps.
   enum class Asking : std::uint8_t { Nothing, ForRoom, WhetherBlocked, ToGiveBack };
 
   // From here on, the locks of all its lines are held.
 
-  [[nodiscard]] bool isServed() const noexcept { return isInMemory_ && places_.size() == 1; }
+  [[nodiscard]] bool isServed() const noexcept { return isInMemory_ && entries_.size() == 1; }
   [[nodiscard]] bool isWaiting() const noexcept { return result_.status == Status::Waiting; }
 
   /// Whether a timeout at `behind` should wait for this waiter to act. Real time does not stand still for a round trip.
-  [[nodiscard]] bool isBusy(const Place& behind) const noexcept {
+  [[nodiscard]] bool isBusy(const QueueEntry& behind) const noexcept {
     if (isServed() || signal_.isOnEventLoop() || (!isInMemory_ && behind.clock.timeline() == nullptr)) return false;
     return asking_ != Asking::Nothing || signal_.raised();
   }
 
   template <class Predicate>
-  [[nodiscard]] Place* findPlace(State state, Predicate wanted) const noexcept {
-    for (Place& place : places_) {
-      if (place.state == state && wanted(place)) return &place;
+  [[nodiscard]] QueueEntry* findEntry(State state, Predicate wanted) const noexcept {
+    for (QueueEntry& entry : entries_) {
+      if (entry.state == state && wanted(entry)) return &entry;
     }
     return nullptr;
   }
 
   void join() noexcept {
     hasJoined_ = true;
-    for (Place& place : places_) {
-      place.arrival = place.now;
-      place.deadline = after(place.now, request_.timeout);
-      place.wanted = place.operation->n;
-      place.n = most(least(place.wanted, maxCount), 0);
-      place.mustLook = true;
-      place.line->join(place);
+    for (QueueEntry& entry : entries_) {
+      entry.arrival = entry.now;
+      entry.deadline = after(entry.now, request_.timeout);
+      entry.wanted = entry.operation->n;
+      entry.n = most(least(entry.wanted, maxCount), 0);
+      entry.mustLook = true;
+      entry.line->join(entry);
     }
   }
 
@@ -151,18 +151,18 @@ class Waiter {
   /// Either sets the operations up for a question, or sets the alarm, or ends the wait.
   void chooseQuestion() {
     if (signal_.stopped()) return leave(Status::GaveUp);
-    if (findPlace(State::Waiting, [](const Place& /*any*/) { return true; }) == nullptr) return sitOutDelay();
-    Place* bottleneck = findPlace(State::Waiting, [](const Place& place) { return place.isBottleneck; });
+    if (findEntry(State::Waiting, [](const QueueEntry& /*any*/) { return true; }) == nullptr) return sitOutDelay();
+    QueueEntry* bottleneck = findEntry(State::Waiting, [](const QueueEntry& entry) { return entry.isBottleneck; });
     const bool isDue = bottleneck != nullptr && bottleneck->dueAt <= least(bottleneck->now, bottleneck->deadline);
     if (isDue && bottleneck->dueAt != forever) return askForRoom(bottleneck);
     if (bottleneck == nullptr ||
-        findPlace(State::Waiting, [](const Place& place) { return place.mustLook; }) != nullptr) {
+        findEntry(State::Waiting, [](const QueueEntry& entry) { return entry.mustLook; }) != nullptr) {
       return askForRoom(nullptr);
     }
 
     const Rules::Standing standing = Rules::standingOf(*bottleneck);
-    const auto hasTimedOut = [](const Place& place) { return place.hasTimedOut(place.now); };
-    if (findPlace(State::Waiting, hasTimedOut) != nullptr) {
+    const auto hasTimedOut = [](const QueueEntry& entry) { return entry.hasTimedOut(entry.now); };
+    if (findEntry(State::Waiting, hasTimedOut) != nullptr) {
       // Someone ahead may be about to make way as of a moment before the deadline. Look again until they have.
       if (!standing.isBehindBusy) return leave(Status::GaveUp);
       return setAlarm(*bottleneck, {bottleneck->now});
@@ -172,63 +172,64 @@ class Waiter {
   }
 
   /// Asks as of the moment at which `due` said that there would be room, or without one as of now.
-  void askForRoom(const Place* due) {
+  void askForRoom(const QueueEntry* due) {
     const Nanos lateness = due != nullptr ? until(due->dueAt, due->now) : 0;
     const Nanos counted = due != nullptr && due->clock.timeline() == nullptr ? least(lateness, mostLateness) : lateness;
     bool isQueued = false;
-    for (Place& place : places_) {
-      const bool waits = place.state == State::Waiting;
-      const Rules::Standing standing = waits && place.n > 0 ? Rules::standingOf(place) : Rules::Standing{};
-      WaitTerms& terms = place.terms;
-      terms.now = place.now;
-      terms.asOf = least(most(before(place.now, counted), place.arrival), place.now);
-      terms.wasDue = terms.asOf > place.arrival;
-      terms.deadline = after(place.deadline, lateness - counted);  // waking late is not the waiter's fault
+    for (QueueEntry& entry : entries_) {
+      const bool waits = entry.state == State::Waiting;
+      const Rules::Standing standing = waits && entry.n > 0 ? Rules::standingOf(entry) : Rules::Standing{};
+      WaitTerms& terms = entry.terms;
+      terms.now = entry.now;
+      terms.asOf = least(most(before(entry.now, counted), entry.arrival), entry.now);
+      terms.wasDue = terms.asOf > entry.arrival;
+      terms.deadline = after(entry.deadline, lateness - counted);  // waking late is not the waiter's fault
       terms.reserved = standing.reserved;
       terms.upToLimit = request_.upToLimit;
-      place.operation->terms = &terms;
-      place.operation->n = waits ? place.wanted : 0;
-      place.isQueued = standing.isQueued;
-      place.mustLook = false;
-      place.changesSeen = place.line->changes;
+      entry.operation->terms = &terms;
+      entry.operation->n = waits ? entry.wanted : 0;
+      entry.isQueued = standing.isQueued;
+      entry.mustLook = false;
+      entry.changesSeen = entry.line->changes;
       isQueued = isQueued || standing.isQueued;
     }
     // One who is queued only finds out whether the request is bad, and which of its limits is the slowest.
-    ask(Asking::ForRoom, !isQueued ? Verb::Take : places_.size() > 1 ? Verb::Peek : Verb::Guess);
+    ask(Asking::ForRoom, !isQueued ? Verb::Take : entries_.size() > 1 ? Verb::Peek : Verb::PeekCached);
   }
 
   void ask(Asking question, Verb verb) noexcept {
     asking_ = question;
     for (Operation& operation : operations_) operation.verb = verb;
-    tookPart_ = verb == Verb::Take;
+    lastAskWasTake_ = verb == Verb::Take;
   }
 
   void absorbAnswer() {
-    Place* slowest = nullptr;
-    const auto waitOf = [](const Place& place) { return place.operation->result.decision.retryAfter.count(); };
-    for (Place& place : places_) {
-      if (place.state != State::Waiting || place.operation->n != place.wanted) continue;
-      const Result& answer = place.operation->result;
+    QueueEntry* slowest = nullptr;
+    const auto waitOf = [](const QueueEntry& entry) { return entry.operation->result.decision.retryAfter.count(); };
+    for (QueueEntry& entry : entries_) {
+      if (entry.state != State::Waiting || entry.operation->n != entry.wanted) continue;
+      const Result& answer = entry.operation->result;
       const bool isRefused = !answer.decision.allowed;
       result_.n = answer.amount;
       if (isRefused && (answer.decision.reason == Reason::Invalid || answer.decision.reason == Reason::TooLarge)) {
         result_.refusal = answer.decision;
         return leave(Status::Impossible);
       }
-      if (isRefused && answer.source == Result::Source::Nobody && request_.canSayNo) return leave(Status::GaveUp);
-      place.n = least(answer.amount, maxCount);
-      if ((isRefused || place.isQueued) && (slowest == nullptr || waitOf(place) > waitOf(*slowest))) slowest = &place;
+      if (isRefused && answer.source == Result::Source::Unanswered && request_.givesUpOnOutage)
+        return leave(Status::GaveUp);
+      entry.n = least(answer.amount, maxCount);
+      if ((isRefused || entry.isQueued) && (slowest == nullptr || waitOf(entry) > waitOf(*slowest))) slowest = &entry;
     }
-    if (slowest == nullptr) return tookPart_ ? startDelay() : void();
+    if (slowest == nullptr) return lastAskWasTake_ ? startDelay() : void();
 
     const Nanos wait = until(slowest->now, after(slowest->terms.asOf, waitOf(*slowest)));
-    for (Place& place : places_) {
-      if (place.state != State::Waiting) continue;
-      const bool holds = &place == slowest || place.terms.recovery >= wait;
-      const bool heldUp = place.now >= place.holdsFrom && !Rules::standingOf(place).isQueued;
-      if (heldUp && (!holds || (place.isBottleneck && &place != slowest))) place.freedAt = place.now;
-      place.holdsFrom = holds ? longAgo : after(place.now, wait == forever ? forever : wait - place.terms.recovery);
-      place.isBottleneck = &place == slowest;
+    for (QueueEntry& entry : entries_) {
+      if (entry.state != State::Waiting) continue;
+      const bool holds = &entry == slowest || entry.terms.recovery >= wait;
+      const bool heldUp = entry.now >= entry.holdsFrom && !Rules::standingOf(entry).isQueued;
+      if (heldUp && (!holds || (entry.isBottleneck && &entry != slowest))) entry.freedAt = entry.now;
+      entry.holdsFrom = holds ? longAgo : after(entry.now, wait == forever ? forever : wait - entry.terms.recovery);
+      entry.isBottleneck = &entry == slowest;
     }
     slowest->dueAt = slowest->isQueued ? forever : slowest->terms.dueAt;
     if (slowest->changesSeen != slowest->line->changes) slowest->dueAt = least(slowest->dueAt, slowest->now);
@@ -237,38 +238,39 @@ class Waiter {
   /// All is taken. The waiter stays in its lines until the longest delay is over, so that they can recall it.
   void startDelay() {
     Nanos longest = 0;
-    for (Place& place : places_) {
-      if (place.state == State::Waiting && place.operation->n == place.wanted) {
-        const Decision& decision = place.operation->result.decision;
-        if (place.n > 0) place.freedAt = least(place.terms.asOf, place.now);
-        place.ownRelease = place.terms.release > place.now && place.n > 0 ? place.terms.release : longAgo;
-        place.turnLength = most((decision.resetAfter - decision.delay).count(), mostLateness);
-        mustAskWhetherBlocked_ = mustAskWhetherBlocked_ || (place.hasOwnDelay() && !place.operation->isInMemory());
-        place.line->move(place, State::Delayed);
+    for (QueueEntry& entry : entries_) {
+      if (entry.state == State::Waiting && entry.operation->n == entry.wanted) {
+        const Decision& decision = entry.operation->result.decision;
+        if (entry.n > 0) entry.freedAt = least(entry.terms.asOf, entry.now);
+        entry.ownRelease = entry.terms.release > entry.now && entry.n > 0 ? entry.terms.release : longAgo;
+        entry.turnLength = most((decision.resetAfter - decision.delay).count(), mostLateness);
+        mustAskWhetherBlocked_ = mustAskWhetherBlocked_ || (entry.hasOwnDelay() && !entry.operation->isInMemory());
+        entry.line->move(entry, State::Delayed);
       }
-      if (place.state == State::Delayed) longest = most(longest, until(place.now, place.ownRelease));
+      if (entry.state == State::Delayed) longest = most(longest, until(entry.now, entry.ownRelease));
     }
-    for (Place& place : places_) place.release = after(place.now, longest);
-    if (longest == 0 && places_.size() == 1) leave(Status::Admitted);
+    for (QueueEntry& entry : entries_) entry.release = after(entry.now, longest);
+    if (longest == 0 && entries_.size() == 1) leave(Status::Admitted);
   }
 
   void sitOutDelay() {
-    if (Place* delayed = findPlace(State::Delayed, [](const Place& place) { return place.release > place.now; })) {
+    if (QueueEntry* delayed =
+            findEntry(State::Delayed, [](const QueueEntry& entry) { return entry.release > entry.now; })) {
       return setAlarm(*delayed, {delayed->release});
     }
     if (!std::exchange(mustAskWhetherBlocked_, false)) return leave(Status::Admitted);
     // A block that another process has set wakes nobody here.
-    for (Place& place : places_) {
-      place.operation->n = 0;
-      place.operation->terms = nullptr;
+    for (QueueEntry& entry : entries_) {
+      entry.operation->n = 0;
+      entry.operation->terms = nullptr;
     }
     ask(Asking::WhetherBlocked, Verb::Peek);
   }
 
   void absorbBlocks() noexcept {
-    for (Place& place : places_) {
-      if (place.state == State::Delayed && place.hasOwnDelay() && place.operation->result.isBlocked)
-        Rules::requeue(place, place.now);
+    for (QueueEntry& entry : entries_) {
+      if (entry.state == State::Delayed && entry.hasOwnDelay() && entry.operation->result.isBlocked)
+        Rules::requeue(entry, entry.now);
     }
   }
 
@@ -279,39 +281,39 @@ class Waiter {
       operation.terms = nullptr;
     }
     if (!hasTaken) return;
-    for (Place& place : places_) place.freedAt = place.now;
+    for (QueueEntry& entry : entries_) entry.freedAt = entry.now;
     ask(Asking::ToGiveBack, Verb::Cancel);
   }
 
-  void setAlarm(Place& by, Alarm alarm) noexcept {
+  void setAlarm(QueueEntry& by, Alarm alarm) noexcept {
     sleeper_ = &by;
     alarm_ = alarm;
-    for (Place& place : places_) {
-      place.wakesAt = &place == &by ? alarm.earliest() : after(place.now, until(by.now, alarm.earliest()));
+    for (QueueEntry& entry : entries_) {
+      entry.wakesAt = &entry == &by ? alarm.earliest() : after(entry.now, until(by.now, alarm.earliest()));
     }
   }
 
   void leave(Status status) {
     if (!isWaiting()) return;
     result_.status = status;
-    for (Place& place : places_) {
+    for (QueueEntry& entry : entries_) {
       // Who was held up must not count as admitted while this waiter still stood in the way.
-      if (place.state == State::Waiting && !Rules::standingOf(place).isQueued)
-        place.freedAt = least(place.now, place.deadline);
-      place.line->move(place, State::Out);
+      if (entry.state == State::Waiting && !Rules::standingOf(entry).isQueued)
+        entry.freedAt = least(entry.now, entry.deadline);
+      entry.line->move(entry, State::Out);
     }
     signal_.dismissed();
   }
 
   std::span<Operation> operations_;
-  std::span<Place> places_;
+  std::span<QueueEntry> entries_;
   WaitRequest request_;
   Signal& signal_;
   WaitResult result_;
   Alarm alarm_{forever};
-  const Place* sleeper_ = nullptr;  // whose clock the alarm is by
+  const QueueEntry* sleeper_ = nullptr;  // whose clock the alarm is by
   Asking asking_ = Asking::Nothing;
-  bool tookPart_ = false;  // the last question was a take
+  bool lastAskWasTake_ = false;  // the last question was a take
   bool isInMemory_ = true;
   bool hasJoined_ = false;
   bool mustAskWhetherBlocked_ = false;

@@ -10,7 +10,7 @@
 #include <ratekit/detail/store/arrange.hpp>
 #include <ratekit/detail/store/joint_take.hpp>
 #include <ratekit/detail/store/summary.hpp>
-#include <ratekit/detail/wait/places.hpp>
+#include <ratekit/detail/wait/queue_entries.hpp>
 #include <ratekit/need.hpp>
 
 // From needs to operations, and from their results to one answer.
@@ -68,8 +68,8 @@ template <class Operations, class Stop = NoStop>
 WaitResult waitOn(Operations&& list, WaitRequest request, const Stop& stop = {}) {
   const std::span<Operation> operations = arrangeNeeds(list);
   if (!stop.stop_requested() && takeWithoutWaiting(operations)) return {WaitResult::Status::Admitted};
-  Places places{operations};
-  return blockOn(operations, places.items(), request, stop);
+  QueueEntries entries{operations};
+  return blockOn(operations, entries.items(), request, stop);
 }
 
 /// Needs and their operations, for a call that outlasts its arguments.

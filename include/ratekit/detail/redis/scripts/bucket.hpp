@@ -10,7 +10,7 @@ namespace ratekit::redis::detail {
 /// [changed, blocked, whole, part, capacity, count]: the level is whole + part / period. The settings are those that
 /// it was filled under, whose rate it drains at.
 template <>
-struct Twin<ratekit::detail::BucketAlgorithm> {
+struct LuaPort<ratekit::detail::BucketAlgorithm> {
   static constexpr std::string_view load = R"lua(
 local count, heldLimit, heldCount = countText + 0, limitText, countText
 rate = count

@@ -9,7 +9,7 @@ namespace ratekit::redis::detail {
 
 /// A fixed window with the periods of a calendar. Its anchor comes in place of a count.
 template <>
-struct Twin<ratekit::detail::CalendarAlgorithm> : Twin<ratekit::detail::FixedWindowAlgorithm> {
+struct LuaPort<ratekit::detail::CalendarAlgorithm> : LuaPort<ratekit::detail::FixedWindowAlgorithm> {
   static constexpr std::string_view windows = R"lua(
 local floor, anchor = math.floor, countText + 0
 local start, offset = floor(anchor / 4096), (anchor % 4096 - 2048) * 60

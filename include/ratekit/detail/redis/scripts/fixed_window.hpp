@@ -9,7 +9,7 @@ namespace ratekit::redis::detail {
 
 /// [changed, blocked, count]
 template <>
-struct Twin<ratekit::detail::FixedWindowAlgorithm> : NothingToAdopt {
+struct LuaPort<ratekit::detail::FixedWindowAlgorithm> : NothingToAdopt {
   /// Declares `left(time)`, how long the window of that time still lasts.
   static constexpr std::string_view windows = R"lua(
 local function left(time) return period - time % period end

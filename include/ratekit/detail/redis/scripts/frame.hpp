@@ -9,7 +9,7 @@
 // Lua's numbers are doubles, exact below 2^53. So times are microseconds, and products go through muldiv.
 //
 // Redis runs the whole text on every call, and allocates each function and each variable that one captures. So an
-// algorithm's `Twin` is not functions but statements, which script.hpp puts in place of `$name`:
+// algorithm's `LuaPort` is not functions but statements, which script.hpp puts in place of `$name`:
 //   $load       reads `key` into `changed`, `blockedText` and locals of its own, or returns the error `foreign`. A
 //               reset reads nothing, so that it clears whatever the key holds
 //   $advance    brings that state from `changed` to `now`, and declares `used`, the usage rounded up. It declares its
@@ -90,7 +90,7 @@ else
 end
 if parts and verb == 'take' then reply[slot + 10], reply[slot + 11], reply[slot + 12] = 0, 0, 0 end
 
--- A policy that comes with a call never cuts usage: the twin of judgeUnderCallPolicy.
+-- A policy that comes with a call never cuts usage: the port of judgeUnderCallPolicy.
 if verb == 'takeUpTo' or verb == 'peekUpTo' then n = min(n, free) end
 local fits = n == 0 or n + reserved <= free
 local heldRate = rate
@@ -219,11 +219,11 @@ local function less(period, whole, part, otherWhole, otherPart)
 end
 )lua";
 
-/// The Lua twin of the algorithm `A`. There is no general one, so a missing twin does not compile.
+/// The Lua port of the algorithm `A`. There is no general one, so a missing port does not compile.
 template <class A>
-struct Twin;
+struct LuaPort;
 
-/// For a twin whose state does not hold the policy.
+/// For a port whose state does not hold the policy.
 struct NothingToAdopt {
   static constexpr std::string_view adopt{};
 };

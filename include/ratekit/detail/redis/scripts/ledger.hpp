@@ -4,7 +4,7 @@
 
 namespace ratekit::redis::detail {
 
-/// The twin of `Ledger`. The frame declares it only in a call that concerns a ledger.
+/// The port of `Ledger`. The frame declares it only in a call that concerns a ledger.
 ///
 /// The record is [id, serials, refunded, time, whole, part, rate], then [first serial, open, whole, part] for each
 /// step. Its key, `recordName`, is in the limit's own slot. Only a call that has declared it `creates` it: in a slot

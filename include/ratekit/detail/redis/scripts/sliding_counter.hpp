@@ -9,7 +9,7 @@ namespace ratekit::redis::detail {
 
 /// [changed, blocked, previous, current]
 template <>
-struct Twin<ratekit::detail::SlidingCounterAlgorithm> : NothingToAdopt {
+struct LuaPort<ratekit::detail::SlidingCounterAlgorithm> : NothingToAdopt {
   static constexpr std::string_view load = R"lua(
 local previous, current, stored = 0, 0, verb ~= 'reset' and call('GET', key)
 if stored then

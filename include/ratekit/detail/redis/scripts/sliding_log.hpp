@@ -9,7 +9,7 @@ namespace ratekit::redis::detail {
 
 /// A list: [changed, blocked, total], then one [time, total before it] for each instant. Totals wrap at 2^52.
 template <>
-struct Twin<ratekit::detail::SlidingLogAlgorithm> : NothingToAdopt {
+struct LuaPort<ratekit::detail::SlidingLogAlgorithm> : NothingToAdopt {
   static constexpr std::string_view load = R"lua(
 local length = verb ~= 'reset' and call('LLEN', key) or 0
 local total, last = 0, length > 0 and length - 1 or 0
