@@ -33,6 +33,7 @@ inline std::string describe(const Step& step) {
   std::string text = step.action->text;
   for (const auto& [name, value] :
        {std::pair<std::string, std::string>{"{key}", key(step.ask())},
+        {"{name}", step.ask().key},
         {"{need}", need(step.ask())},
         {"{needs}", need(step.ask()) + (step.asks.size() > 1 ? " and " + need(step.asks[1]) : "")},
         {"{n}", std::to_string(step.ask().n)},

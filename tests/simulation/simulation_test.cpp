@@ -25,15 +25,19 @@ void simulate(bool isRedis, std::uint64_t usualRuns) {
   const std::uint64_t runs = numberIn("RATEKIT_RUNS").value_or(chosen ? 1 : usualRuns);
   const RedisServer server;
   ratekit::redis::Client client{server.url()};
-  const auto fails = [&](const Sequence& sequence) { return findFailure(sequence, client).has_value(); };
+  // The story is kept, since a failure that hangs on the order of a limiter's own hashes need not show again.
+  std::string story;
+  const auto fails = [&](const Sequence& sequence) {
+    const std::optional<std::string> failure = findFailure(sequence, client);
+    if (failure) story = *failure;
+    return failure.has_value();
+  };
 
   for (std::uint64_t seed = first; seed - first < runs; ++seed) {
     const Sequence sequence = generate(seed, isRedis);
-    const std::optional<std::string> failure = findFailure(sequence, client);
-    if (!failure) continue;
+    if (!fails(sequence)) continue;
     const Sequence shortest = shrink(sequence, fails);
-    FAIL("RATEKIT_SEED=" << seed << " fails in " << shortest.steps.size() << " steps, "
-                         << findFailure(shortest, client).value_or(*failure));
+    FAIL("RATEKIT_SEED=" << seed << " fails in " << shortest.steps.size() << " steps, " << story);
   }
   SUCCEED(runs << " sequences kept every claim");
 }

@@ -83,7 +83,7 @@ struct World {
 
 /// One kind of step. To add one, add a row to a table in steps/.
 struct Action {
-  /// For the report. {key}, {need}, {needs}, {n}, {plan}, {span} and {pick} stand for the step's members.
+  /// For the report. {need}, {span} and the others in describe.hpp stand for the step's members.
   std::string text;
   int weight;
   bool (*suits)(const Setup&);

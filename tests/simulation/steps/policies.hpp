@@ -46,7 +46,7 @@ inline void changePolicy(World& world, const std::function<void(Process::Memory&
 }
 
 inline const std::vector<Action> policyActions{
-    {"setPolicy of {key} to {plan}", 2, onKeyedLimiter,
+    {"setPolicy of {name} to {plan}", 2, onKeyedLimiter,
      [](World& world, const Step& step) {
        changePolicy(world, [&](Process::Memory& limiter, Oracle& oracle) {
          limiter.setPolicy(step.ask().key, policyOf(step.plan));
@@ -54,7 +54,7 @@ inline const std::vector<Action> policyActions{
        });
      }},
 
-    {"clearPolicy of {key}", 1, onKeyedLimiter,
+    {"clearPolicy of {name}", 1, onKeyedLimiter,
      [](World& world, const Step& step) {
        changePolicy(world, [&](Process::Memory& limiter, Oracle& oracle) {
          limiter.clearPolicy(step.ask().key);

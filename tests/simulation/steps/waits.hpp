@@ -24,11 +24,15 @@ inline WaitStatus stepWait(OpenWait& open) {
   }
 }
 
+inline void mayAdopt(World& world, const Demands& demands) {
+  for (const Demand& each : demands) world.referee.store.account(each).adopt(world.now, each.plan, Did::Maybe);
+}
+
 /// A waiter may ask for room whenever anything happens.
 inline void judgeWaiting(World& world, OpenWait& open) {
   const Demands demands = world.referee.demands(open.asks);
   Oracle& store = world.referee.store;
-  for (const Demand& each : demands) store.account(each).adopt(world.now, each.plan, Did::Maybe);
+  mayAdopt(world, demands);
   // One that leaves its delay early gives back its whole place, as `refund` would, even if that was refunded since.
   if (open.mayHaveTaken && store.reliefs() != open.reliefsBefore) {
     for (const Demand& each : demands) store.account(each).refund(world.now, each.n, Did::Maybe);
@@ -63,6 +67,7 @@ inline void judgeEnd(World& world, const OpenWait& open, WaitStatus status, Micr
 inline void runWoken(World& world, Micros late = 0) {
   world.transport.begin();
   world.referee.isOtherProcess = false;
+  std::vector<Demands> ended;
   for (int turns = 0;; ++turns) {
     expect(turns < 1000, "waiters keep waking each other");
     const auto open = std::ranges::find_if(world.waits, &OpenWait::isWoken);
@@ -70,7 +75,12 @@ inline void runWoken(World& world, Micros late = 0) {
     const WaitStatus status = stepWait(*open);
     if (status == WaitStatus::Waiting) continue;
     judgeEnd(world, *open, status, late);
+    ended.push_back(world.referee.demands(open->asks));
     world.waits.erase(open);
+  }
+  // A waiter with room to spare may have gone before one that was stepped first, so either's rate may hold.
+  if (ended.size() > 1) {
+    for (const Demands& demands : ended) mayAdopt(world, demands);
   }
   for (OpenWait& open : world.waits) judgeWaiting(world, open);
   world.referee.endStep();
@@ -141,9 +151,7 @@ inline const std::vector<Action> waitActions{
        world.transport.holdReplies();
        OpenWait& open = openWait(world, step.asks);
        const WaitStatus status = open.wait->step().status;
-       for (const Demand& each : world.referee.demands(open.asks)) {
-         world.referee.store.account(each).adopt(world.now, each.plan, Did::Maybe);
-       }
+       mayAdopt(world, world.referee.demands(open.asks));
        if (status == WaitStatus::Waiting) return cancelWait(world, std::prev(world.waits.end()));
        world.transport.deliverReplies();
        judgeEnd(world, open, status, 0);
