@@ -8,7 +8,7 @@
 #include <utility>
 
 #include <ratekit/detail/keyed/keyed_verbs.hpp>
-#include <ratekit/detail/redis/store_stack.hpp>
+#include <ratekit/detail/redis/redis_store.hpp>
 
 namespace ratekit::redis {
 
@@ -33,7 +33,7 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
   /// This limiter under another policy, cheap enough for every call: `api.with(plan).decide(customer)`.
   /// A key's block holds under all of them.
   [[nodiscard]] Limiter with(const Policy& policy) const {
-    stack_->redis.validate(policy);
+    stack_->validate(policy);
     Limiter other = *this;
     other.policy_ = policy;
     return other;
@@ -49,9 +49,9 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
   bool refund(std::string_view key, detail::CountArg n, std::chrono::time_point<Clock, Duration> takenAt) const {
     detail::Time time = detail::toTime(takenAt);
     if constexpr (detail::ChronoClock<Clock>) {
-      if (!stack_->redis.isClockSupplied) {
+      if (!stack_->isClockSupplied) {
         const detail::Nanos age = detail::until(time, detail::toTime(Clock::now()));
-        time = detail::before(stack_->redis.clock.now(), age);
+        time = detail::before(stack_->clock.now(), age);
       }
     }
     return giveBack(key, n, time);
@@ -59,10 +59,10 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
 
   [[nodiscard]] const Policy& policy(std::string_view /*key*/ = {}) const noexcept { return policy_; }
   [[nodiscard]] std::int64_t capacity(std::string_view /*key*/ = {}) const noexcept { return policy_.capacity(); }
-  [[nodiscard]] OnFailure onFailure() const noexcept { return stack_->redis.options.onFailure.value; }
+  [[nodiscard]] OnFailure onFailure() const noexcept { return stack_->options.onFailure.value; }
 
   /// The clock that waits and timeouts go by: the one supplied, or `steady_clock`.
-  [[nodiscard]] const AnyClock& clock() const noexcept { return stack_->redis.clock.get(); }
+  [[nodiscard]] const AnyClock& clock() const noexcept { return stack_->clock.get(); }
 
  private:
   friend detail::LimiterAccess;

@@ -68,7 +68,7 @@ class RuleLimit {
     if (own_) {
       own_->addCounts(counts);
     } else if (store_) {
-      store_->unwrapped().addCounts(counts);
+      store_->addCounts(counts);
     }
     return counts;
   }

@@ -84,7 +84,7 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
     extra[0] = operation.span == forever ? endless : ceilMicros(operation.span);
   } else if (const Receipt* receipt = operation.receipt; declaresRecord && !lowersUsage(operation)) {
     extra[4] = receipt->parts;
-    if (operation.extra > 0) extra[5] = operation.extra;
+    if (receipt->extra > 0) extra[5] = receipt->extra;
   } else if (isSettlement(operation)) {
     extra = {floorMicros(operation.booking.time), receipt->ledgerId, receipt->serial, receipt->refundedBefore,
              operation.booking.n};

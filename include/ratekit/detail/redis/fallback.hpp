@@ -1,7 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
+#include <memory>
 #include <mutex>
+#include <utility>
 
 #include <ratekit/detail/store/ledger.hpp>
 #include <ratekit/detail/store/store.hpp>
@@ -12,32 +15,35 @@ namespace ratekit::detail {
 /// Answers in place of a store that is down, which by itself refuses.
 ///
 /// The stand-in also gets a copy of each block that this process sets, so that an outage lets no blocked key in.
-class Fallback final : public StoreWrapper {
+class Fallback {
  public:
-  /// Lets a store in memory stand in, or without one admits everything.
-  Fallback(Store& inner, Store* standIn, bool hasOtherClock) noexcept
-      : StoreWrapper{inner}, standIn_{standIn}, hasOtherClock_{hasOtherClock} {}
+  /// Lets a store in memory stand in, or without one admits everything. `clock` is that of the operations' times.
+  Fallback(std::shared_ptr<Store> standIn, ClockRef clock, bool hasOtherClock) noexcept
+      : standIn_{std::move(standIn)}, clock_{clock}, hasOtherClock_{hasOtherClock} {}
 
-  void answerEarly(Operation& operation) override {
-    if (operation.usesBooking() && operation.isBookedInFallback) return applyToStandIn(operation);
-    blocksSeenBy(operation) = blocks_.load();
-    inner().answerEarly(operation);
+  /// What the stand-in granted goes back to it.
+  void answerEarly(Operation& operation) {
+    if (operation.usesBooking() && isBookedHere(operation)) applyToStandIn(operation);
   }
 
-  void amend(Operation& operation) override {
-    inner().amend(operation);
-    if (operation.verb == Verb::Take && operation.n > 0) operation.isBookedInFallback = false;
+  [[nodiscard]] Count blocksCopied() const noexcept { return blocks_; }
+
+  /// `blocksSeen` is what `blocksCopied` was when the operation set out.
+  void amend(Operation& operation, Count blocksSeen) {
     if (operation.isRequest()) {
       if (operation.result.decision.reason == Reason::StoreDown) return answerRequest(operation);
-      if (operation.verb == Verb::Take && !operation.isRefused() && operation.result.amount > 0) dropBlock(operation);
+      const bool hasTaken = operation.verb == Verb::Take && !operation.isRefused() && operation.result.amount > 0;
+      if (hasTaken) dropBlock(operation, blocksSeen);
     } else if (standIn_ != nullptr && !operation.usesBooking()) {
       copyChange(operation);
     }
   }
 
  private:
-  /// How many blocks had been copied when the operation set out. The store is not in memory, so this note is free.
-  static Count& blocksSeenBy(Operation& operation) noexcept { return operation.notes.limit; }
+  /// Marks the epoch of a booking that the stand-in made, so that the mark goes wherever the booking does.
+  static constexpr std::uint64_t standInMark = std::uint64_t{1} << 63U;
+
+  static bool isBookedHere(const Operation& operation) noexcept { return (operation.booking.epoch & standInMark) != 0; }
 
   void copyChange(Operation& operation) {
     if (operation.verb == Verb::Block) return copyBlock(operation);
@@ -67,11 +73,11 @@ class Fallback final : public StoreWrapper {
   }
 
   /// The store has admitted the key, so any block of it was lifted elsewhere, or never arrived.
-  void dropBlock(Operation& admitted) {
-    if (blocksSeenBy(admitted) == 0 || standIn_->clockOf(admitted).now() >= blocksEnd_) return;
+  void dropBlock(const Operation& admitted, Count blocksSeen) {
+    if (blocksSeen == 0 || standIn_->clockOf(admitted).now() >= blocksEnd_) return;
     const std::lock_guard lock{blocking_};
     // The admission may be older than a block that was set while it was on its way. The next one will tell.
-    if (blocksSeenBy(admitted) != blocks_) return;
+    if (blocksSeen != blocks_) return;
     Operation unblock{admitted.store, admitted.key, admitted.policy, Verb::Unblock};
     succeeds([&] { applyToStandIn(unblock); });  // the caller must get what it was charged for
   }
@@ -87,25 +93,27 @@ class Fallback final : public StoreWrapper {
     const Time nextLook = operation.terms != nullptr ? operation.terms->dueAt : forever;
     applyToStandIn(operation);
     if (operation.terms != nullptr) operation.terms->dueAt = least(operation.terms->dueAt, nextLook);
-    if (operation.verb == Verb::Take && operation.n > 0) operation.isBookedInFallback = true;
     result.decision.reason = Reason::StoreDown;
     result.source = Result::Source::Fallback;
   }
 
   void applyToStandIn(Operation& operation) {
+    const bool booksHere = isBookedHere(operation) || (operation.verb == Verb::Take && operation.n > 0);
     Operation copy = operation;
-    copy.store = standIn_;
+    copy.store = standIn_.get();
+    copy.booking.epoch &= ~standInMark;
     copy.location = {};
     copy.notes = {};
     copy.usage = nullptr;  // the stand-in knows only this process's share of an outage
     copy.result.isApplied = false;
-    const Nanos ahead = hasOtherClock_ ? standIn_->clockOf(copy).now() - clockOf(copy).now() : 0;
+    const Nanos ahead = hasOtherClock_ ? standIn_->clockOf(copy).now() - clock_.now() : 0;
     {
       shiftTimes(copy, ahead);
       const OnExit shiftBack{[&] { shiftTimes(copy, -ahead); }};
       standIn_->apply({&copy, 1});
     }
     operation.booking = copy.booking;
+    if (booksHere && copy.booking.n > 0) operation.booking.epoch |= standInMark;
     if (operation.isRequest()) operation.result = copy.result;
     operation.result.isApplied = true;
   }
@@ -120,7 +128,8 @@ class Fallback final : public StoreWrapper {
     }
   }
 
-  Store* standIn_;
+  std::shared_ptr<Store> standIn_;
+  ClockRef clock_;
   bool hasOtherClock_;
   std::mutex blocking_;  // held to write the next two, with the stand-in's blocks
   std::atomic<Count> blocks_{0};

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -29,59 +30,7 @@ inline std::uint64_t forkCount() {
 
 /// Takes from a store in batches, and hands them out in this process. It admits nothing that the store has not granted.
 /// A batch is a ticket: what is left of it goes back by settlement. Keys are texts, and every operation has a policy.
-class Prepayment final : public StoreWrapper {
- public:
-  /// Keys beyond this many go to the store call by call, until an account that holds no batch makes way.
-  static constexpr std::size_t maxAccounts = 10'000;
-
-  Prepayment(Store& inner, Count largestBatch, Nanos lifetime)
-      : StoreWrapper{inner}, clock_{inner.clockOf({})}, largestBatch_{largestBatch}, lifetime_{lifetime} {}
-  Prepayment(const Prepayment&) = delete;
-  Prepayment& operator=(const Prepayment&) = delete;
-
-  ~Prepayment() {
-    dropIfInherited();
-    for (auto& [key, account] : accounts_) {
-      succeeds([&, &name = key, &batch = account.batch] {
-        PendingReturns pending{*this};
-        pending.giveBack(name, batch);
-        if (Operation* earlier = pending.next()) inner().apply({earlier, 1});
-      });
-    }
-  }
-
-  void answerEarly(Operation& operation) override {
-    if (operation.key.text().size() <= maxKeyBytes) {
-      const Time now = clock_.now();
-      const std::lock_guard lock{mutex_};
-      dropIfInherited();
-      serve(operation, now);
-    }
-    if (operation.isPending()) inner().answerEarly(operation);
-  }
-
-  void amend(Operation& operation) override {
-    inner().amend(operation);
-    const std::lock_guard lock{mutex_};
-    const auto entry = accounts_.find(operation.key.text());
-    if (entry == accounts_.end()) return;
-    Account& account = entry->second;
-    Batch& batch = account.batch;
-    if (operation.verb == Verb::Block || operation.verb == Verb::Reset || operation.verb == Verb::Charge) {
-      // The store may have granted a batch just before the change: one that has arrived since, or is on its way.
-      batch.end = longAgo;
-      account.isRefillStale = true;
-    }
-    if (operation.upTo && operation.onlyLooks() && batch.isUsable(operation, clock_.now())) {
-      operation.result.amount = least(operation.result.amount + batch.left, operation.n);
-    }
-    if (std::exchange(operation.extra, 0) == 0) return;
-    const Receipt& receipt = *std::exchange(operation.receipt, nullptr);
-    if (operation.verb == Verb::Take && operation.booking.n > 0) keepBatch(batch, operation, receipt);
-    if (account.isRefillStale) batch.end = longAgo;
-  }
-
- private:
+class Prepayment {
   struct Batch {
     Count left = 0;
     Time at = longAgo;  // when it was asked for
@@ -89,7 +38,7 @@ class Prepayment final : public StoreWrapper {
     Policy policy = Policy::unlimited();
     // The `remaining` of the one and the level of the other are as if none of the batch were taken.
     Decision decision{};
-    Receipt receipt{};  // its booking's epoch tells this batch from every other
+    Receipt receipt{};  // its booking's epoch tells this batch from every other; the store's own have none
 
     [[nodiscard]] Count spent() const noexcept { return receipt.booking.n - left; }
 
@@ -111,18 +60,18 @@ class Prepayment final : public StoreWrapper {
     bool isRefillStale = false;  // the key has changed since the refill was asked for, so that batch only goes back
   };
 
+ public:
   /// What one operation brings along: batches to give back first, and the receipt of the batch that it asks for.
-  struct PendingReturns final : Attachment {
+  struct PendingReturns {
     struct Return {
       std::string key;
       Batch batch;
       Operation operation{};
     };
 
-    explicit PendingReturns(Prepayment& of) noexcept : owner{of} {}
-    ~PendingReturns() override {
+    PendingReturns(Prepayment& of, Store& to) noexcept : owner{of}, store{to} {}
+    ~PendingReturns() {
       if (refilled == nullptr) return;
-      refill->extra = 0;
       refill->receipt = nullptr;
       const std::lock_guard lock{owner.mutex_};
       refilled->isRefilling = false;
@@ -131,14 +80,14 @@ class Prepayment final : public StoreWrapper {
     void giveBack(const std::string& key, Batch& batch) {
       if (batch.left > 0) {
         Return& back = returns.emplace_back(Return{key, batch});
-        back.operation = {&owner.inner(), KeyRef::of(back.key), &back.batch.policy, Verb::Settle, batch.left};
+        back.operation = {&store, KeyRef::of(back.key), &back.batch.policy, Verb::Settle, batch.left};
         back.operation.receipt = &back.batch.receipt;
         back.operation.booking = batch.receipt.booking;
       }
       batch = {};
     }
 
-    Operation* next() noexcept override {
+    Operation* next() noexcept {
       for (Return& back : returns) {
         if (back.operation.isPending()) return &back.operation;
       }
@@ -146,6 +95,7 @@ class Prepayment final : public StoreWrapper {
     }
 
     Prepayment& owner;
+    Store& store;
     std::list<Return> returns;
     Account* refilled = nullptr;
     Operation* refill = nullptr;
@@ -153,12 +103,61 @@ class Prepayment final : public StoreWrapper {
     Receipt receipt;
   };
 
+  /// Keys beyond this many go to the store call by call, until an account that holds no batch makes way.
+  static constexpr std::size_t maxAccounts = 10'000;
+
+  Prepayment(ClockRef clock, Count largestBatch, Nanos lifetime)
+      : clock_{clock}, largestBatch_{largestBatch}, lifetime_{lifetime} {}
+
+  /// For the end of the limiter, when no other call is running.
+  void giveAllBack(Store& store) noexcept {
+    dropIfInherited();
+    for (auto& [key, account] : accounts_) {
+      succeeds([&, &name = key, &batch = account.batch] {
+        PendingReturns pending{*this, store};
+        pending.giveBack(name, batch);
+        if (Operation* earlier = pending.next()) store.apply({earlier, 1});
+      });
+    }
+  }
+
+  /// `pendingReturns()` gives the operation's `std::optional<PendingReturns>`, which lasts as long as its transaction.
+  /// It may allocate, and is not called for a take that a batch answers.
+  void answerEarly(Operation& operation, std::invocable auto pendingReturns) {
+    if (operation.key.text().size() > maxKeyBytes) return;
+    const Time now = clock_.now();
+    const std::lock_guard lock{mutex_};
+    dropIfInherited();
+    serve(operation, now, pendingReturns);
+  }
+
+  void amend(Operation& operation, const std::optional<PendingReturns>& pending) {
+    const std::lock_guard lock{mutex_};
+    const auto entry = accounts_.find(operation.key.text());
+    if (entry == accounts_.end()) return;
+    Account& account = entry->second;
+    Batch& batch = account.batch;
+    if (operation.verb == Verb::Block || operation.verb == Verb::Reset || operation.verb == Verb::Charge) {
+      // The store may have granted a batch just before the change: one that has arrived since, or is on its way.
+      batch.end = longAgo;
+      account.isRefillStale = true;
+    }
+    if (operation.upTo && operation.onlyLooks() && batch.isUsable(operation, clock_.now())) {
+      operation.result.amount = least(operation.result.amount + batch.left, operation.n);
+    }
+    if (!pending || operation.receipt != &pending->receipt) return;
+    operation.receipt = nullptr;
+    if (operation.verb == Verb::Take && operation.booking.n > 0) keepBatch(batch, operation, *pending);
+    if (account.isRefillStale) batch.end = longAgo;
+  }
+
+ private:
   /// The lock is held.
-  void serve(Operation& operation, Time now) {
+  void serve(Operation& operation, Time now, std::invocable auto pendingReturns) {
     auto entry = accounts_.find(operation.key.text());
     if (operation.verb == Verb::Undo || operation.verb == Verb::Cancel) {
       // Where the batch has gone back meanwhile, the store undoes the take like any other.
-      if (std::exchange(operation.isPrepaid, false) && entry != accounts_.end() &&
+      if (operation.booking.epoch != 0 && entry != accounts_.end() &&
           entry->second.batch.receipt.booking.epoch == operation.booking.epoch) {
         entry->second.batch.left += std::exchange(operation.booking, {}).n;
         operation.result.isApplied = true;
@@ -182,23 +181,23 @@ class Prepayment final : public StoreWrapper {
     const OnExit keepCap{[&] {
       if (isNew && accounts_.size() > maxAccounts) accounts_.erase(entry);
     }};
-    if (operation.notes.attachment != nullptr) return;
     if (operation.onlyLooks() && !isMisledBy(account.batch, operation, now)) return;
 
     // Whatever else reads or changes the key does so on its true usage.
-    auto* made = new PendingReturns{*this};
-    operation.notes.attachment = made;
-    made->giveBack(entry->first, account.batch);
-    sweep(*made, account, now);
+    std::optional<PendingReturns>& pending = pendingReturns();
+    if (pending) return;
+    pending.emplace(*this, *operation.store);
+    pending->giveBack(entry->first, account.batch);
+    sweep(*pending, account, now);
     const Count wanted = least(most(account.demand, account.earlierDemand), largestBatch_) - operation.n;
     if (isPlainTake && wanted > 0 && !account.isRefilling) {
       account.isRefilling = true;
       account.isRefillStale = false;
-      made->askedAt = now;
-      made->refilled = &account;
-      made->refill = &operation;
-      operation.extra = wanted;
-      operation.receipt = &made->receipt;
+      pending->askedAt = now;
+      pending->refilled = &account;
+      pending->refill = &operation;
+      pending->receipt.extra = wanted;
+      operation.receipt = &pending->receipt;
     }
   }
 
@@ -229,18 +228,17 @@ class Prepayment final : public StoreWrapper {
     operation.result.isApplied = true;
     if (operation.verb != Verb::Take) return;
     batch.left -= operation.n;
-    markPrepaid(operation, batch);
+    bookFrom(operation, batch);
   }
 
   /// Gives the operation the booking that the store would have made for it, at the time of the batch.
-  static void markPrepaid(Operation& operation, const Batch& batch) noexcept {
+  static void bookFrom(Operation& operation, const Batch& batch) noexcept {
     const Booking& whole = batch.receipt.booking;
     const Wide spent = product(batch.spent(), PolicyAccess::settings(batch.policy).numbers.period);
     operation.booking = {operation.n, whole.level + spent, whole.time, whole.epoch};
-    operation.isPrepaid = true;
   }
 
-  void keepBatch(Batch& batch, Operation& operation, const Receipt& receipt) noexcept {
+  void keepBatch(Batch& batch, Operation& operation, const PendingReturns& pending) noexcept {
     const Decision& decision = operation.result.decision;
     const Policy& policy = *operation.policy;
     Nanos lasts = lifetime_;
@@ -249,13 +247,13 @@ class Prepayment final : public StoreWrapper {
       const bool lingers = policy.algorithm() == AlgorithmKind::SlidingCounter;
       lasts = least(lasts, decision.resetAfter.count() - (lingers ? policy.rate().period().count() : 0));
     }
-    const Time at = static_cast<const PendingReturns*>(operation.notes.attachment)->askedAt;
-    batch = {operation.booking.n - operation.n, at, after(at, lasts), policy, decision, receipt};
+    const Time at = pending.askedAt;
+    batch = {operation.booking.n - operation.n, at, after(at, lasts), policy, decision, pending.receipt};
     batch.decision.remaining += operation.n;
     Booking& booking = batch.receipt.booking = operation.booking;
     booking.level = excess(booking.level, product(operation.n, PolicyAccess::settings(policy).numbers.period));
     booking.epoch = ++batches_;
-    markPrepaid(operation, batch);
+    bookFrom(operation, batch);
   }
 
   /// Looks at a few other keys, so that what idle ones hold goes back and their accounts are forgotten.

@@ -1,38 +1,33 @@
 #pragma once
 
 #include <chrono>
+#include <forward_list>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <ratekit/clock/any_clock.hpp>
-#include <ratekit/detail/redis/call_tally.hpp>
-#include <ratekit/detail/redis/complaints.hpp>
-#include <ratekit/detail/redis/key_name.hpp>
-#include <ratekit/detail/redis/lines.hpp>
 #include <ratekit/detail/redis/mailbox.hpp>
-#include <ratekit/detail/redis/script_sender.hpp>
 #include <ratekit/detail/redis/script_sequence.hpp>
+#include <ratekit/detail/redis/shared_state.hpp>
 #include <ratekit/detail/store/store.hpp>
-#include <ratekit/redis/options.hpp>
 
 namespace ratekit::redis::detail {
 
-/// Limits in Redis. A list is atomic because it is one script call. When that fails, every request is refused with
-/// `StoreDown`. Keys are texts, and every operation has a policy.
+/// Limits in Redis, for the limiters with one own policy. A list is atomic because it is one script call. When that
+/// fails, requests get `StoreDown`, and are refused unless there is a fallback. Keys are texts, and every operation has
+/// a policy.
 ///
 /// A key's block lies in the Redis key of the limiter's own policy, so an operation under another limit has two keys.
 class RedisStore final : public Store {
  public:
-  RedisStore(Transport& transport, const std::optional<AnyClock>& supplied, Options chosen)
-      : options{std::move(chosen)},
-        clock{supplied.value_or(AnyClock{})},
-        isClockSupplied{supplied.has_value()},
-        sender_{transport} {
-    checkNameAndTimeout(options.name, options.timeout);
+  RedisStore(SharedState& shared, const Policy& own) noexcept : shared_{shared}, own_{own} {}
+
+  [[nodiscard]] bool isOwnLimit(const Policy& policy) const noexcept {
+    return PolicyAccess::settings(own_).sharesUsageWith(PolicyAccess::settings(policy));
   }
 
   void apply(std::span<Operation> operations) override {
@@ -40,44 +35,42 @@ class RedisStore final : public Store {
     if (!plan(sequence, operations)) return;
     const Deadline start = Deadline::clock::now();
     const Deadline deadline = start + timeoutOf(*sequence);
-    while (!handleReply(*sequence, sender_.send(sequence->command(), deadline), start)) {
+    while (!handleReply(*sequence, shared_.sender.send(sequence->command(), deadline), start)) {
     }
   }
 
   std::unique_ptr<RemoteCall> start(std::span<Operation> operations, Signal& signal) override {
-    auto call = std::make_unique<AsyncCall>(sender_, signal);
+    auto call = std::make_unique<AsyncCall>(shared_.sender, signal);
     return call->start(operations) ? std::move(call) : nullptr;
   }
 
   void answerEarly(Operation& operation) override {
-    const Count n = amountOf(operation);
-    const Count limit = operation.policy->capacity();
-    if (operation.key.text().size() > maxKeyBytes) {
-      refuse(operation, {false, Reason::Invalid, limit, 0, never});
-    } else if (limit == unlimited && blockHolderOf(operation) == nullptr) {
-      AnyState state{0};
-      Time blockedUntil = longAgo;
-      judge(AnyMeter{PolicyAccess::settings(*operation.policy), state, blockedUntil, 0}, operation);
-      operation.result.isConfirmed = true;
-    } else if (operation.verb == Verb::PeekCached || (operation.terms != nullptr && (n <= 0 || n > limit))) {
-      answerUnasked(operation, {true, Reason::Ok, limit});
-    } else if (!operation.usesBooking() || n > 0) {
-      return;
+    auto& fallback = shared_.fallback;
+    if (fallback) fallback->answerEarly(operation);
+    if (operation.isPending() && shared_.prepayment) {
+      shared_.prepayment->answerEarly(
+          operation, [&]() -> auto& { return notesOf(operation).returns; });
     }
-    operation.result.isApplied = true;
+    if (!operation.isPending()) return;
+    const RememberedRefusals::Note note = shared_.refusals.answerEarly(operation);
+    if (operation.isPending()) answerWithoutServer(operation);
+    if (!operation.isPending()) return;
+    notesOf(operation).refusals = note;
+    notesOf(operation).blocksSeen = fallback ? fallback->blocksCopied() : 0;
   }
 
-  void validate(const Policy& policy) override {
-    const Nanos period = policy.rate().period().count();
-    if (period % 1000 != 0 && policy.algorithm() != AlgorithmKind::Unlimited) {
-      fail("the period is ", period, " ns; Redis keeps time in whole microseconds");
-    }
-    if (isClockSupplied) settingsFor(policy, clock.get());
+  void amend(Operation& operation) override {
+    const Notes& notes = notesOf(operation);
+    shared_.refusals.amend(operation, notes.refusals);
+    if (shared_.prepayment) shared_.prepayment->amend(operation, notes.returns);
+    if (shared_.fallback) shared_.fallback->amend(operation, notes.blocksSeen);
   }
+
+  void validate(const Policy& policy) override { shared_.validate(policy); }
 
   void locate(Operation& operation) override {
     const std::string key = nameOf(operation);
-    const Transport& transport = sender_.transport();
+    const Transport& transport = shared_.sender.transport();
     operation.location = {&transport, transport.partitionOf(key).value_or(Location::alone),
                           std::hash<std::string>{}(key)};
   }
@@ -85,24 +78,27 @@ class RedisStore final : public Store {
   bool isSameLimit(const Operation& a, const Operation& b) override {
     return storeOf(a).nameOf(a) == storeOf(b).nameOf(b);
   }
-  ClockRef clockOf(const Operation& /*operation*/) override { return ClockRef{clock}; }
-  std::shared_ptr<Line> openLine(const Operation& operation) override { return lines_.open(lineOf(operation)); }
-  std::shared_ptr<Line> findLine(const Operation& operation) override { return lines_.find(lineOf(operation)); }
+  ClockRef clockOf(const Operation& /*operation*/) override { return ClockRef{shared_.clock}; }
+  std::shared_ptr<Line> openLine(const Operation& operation) override { return shared_.lines.open(lineOf(operation)); }
+  std::shared_ptr<Line> findLine(const Operation& operation) override { return shared_.lines.find(lineOf(operation)); }
   std::vector<std::shared_ptr<Line>> findOtherLines(const Operation& operation) override {
     if (operation.verb != Verb::Block && !liftsBlock(operation)) return {};
-    return lines_.findOthers(linesOf(operation), lineOf(operation));
+    return shared_.lines.findOthers(linesOf(operation), lineOf(operation));
   }
 
-  void addCounts(StoreCounts& counts) override { counts.calls = calls_.counts(); }
-
-  void complain(const std::string& cause) { complaints_.report(options.onError, options.name, cause); }
-
-  const Options options;
-  const ClockHolder<AnyClock> clock;
-  const bool isClockSupplied;
+  void addCounts(StoreCounts& counts) override { counts.calls = shared_.calls.counts(); }
 
  private:
   using Entry = ScriptSequence::Entry;
+
+  /// What the features keep of an operation while it is at the server.
+  struct Notes final : Attachment {
+    Operation* next() noexcept override { return returns ? returns->next() : nullptr; }
+
+    RememberedRefusals::Note refusals;
+    Count blocksSeen = 0;
+    std::optional<Prepayment::PendingReturns> returns;
+  };
 
   class AsyncCall final : public RemoteCall {
    public:
@@ -126,14 +122,36 @@ class RedisStore final : public Store {
     Mailbox mailbox_;
   };
 
-  static RedisStore& storeOf(const Operation& operation) noexcept {
-    return static_cast<RedisStore&>(operation.store->unwrapped());
+  static RedisStore& storeOf(const Operation& operation) noexcept { return static_cast<RedisStore&>(*operation.store); }
+
+  static Notes& notesOf(Operation& operation) {
+    if (operation.notes.attachment == nullptr) operation.notes.attachment = new Notes;
+    return static_cast<Notes&>(*operation.notes.attachment);
+  }
+
+  void answerWithoutServer(Operation& operation) const {
+    const Count n = amountOf(operation);
+    const Count limit = operation.policy->capacity();
+    if (operation.key.text().size() > maxKeyBytes) {
+      refuse(operation, {false, Reason::Invalid, limit, 0, never});
+    } else if (limit == unlimited && blockHolderOf(operation) == nullptr) {
+      AnyState state{0};
+      Time blockedUntil = longAgo;
+      judge(AnyMeter{PolicyAccess::settings(*operation.policy), state, blockedUntil, 0}, operation);
+      operation.result.isConfirmed = true;
+    } else if (operation.verb == Verb::PeekCached || (operation.terms != nullptr && (n <= 0 || n > limit))) {
+      answerUnasked(operation, {true, Reason::Ok, limit});
+    } else if (!operation.usesBooking() || n > 0) {
+      return;
+    }
+    operation.result.isApplied = true;
   }
 
   static std::string_view keyOf(const Operation& operation) { return operation.key.text().substr(0, maxKeyBytes + 1); }
 
   [[nodiscard]] std::string nameOf(const Operation& operation, const Policy* under = nullptr) const {
-    return keyName(options.name, under != nullptr ? *under : *operation.policy, keyOf(operation), options.colocate);
+    return keyName(shared_.options.name, under != nullptr ? *under : *operation.policy, keyOf(operation),
+                   shared_.options.colocate);
   }
 
   /// What the names of all lines of one key begin with, and no others.
@@ -147,14 +165,10 @@ class RedisStore final : public Store {
   }
 
   /// The limiter's own policy, if the operation concerns the key's block, and that lies outside the call's limit.
-  static const Policy* blockHolderOf(const Operation& operation) noexcept {
-    const Policy* own = operation.store->ownPolicy();
-    if (own == nullptr || own->capacity() == unlimited ||
-        PolicyAccess::settings(*own).sharesUsageWith(PolicyAccess::settings(*operation.policy))) {
-      return nullptr;
-    }
+  [[nodiscard]] const Policy* blockHolderOf(const Operation& operation) const noexcept {
+    if (own_.capacity() == unlimited || isOwnLimit(*operation.policy)) return nullptr;
     const bool heedsBlock = operation.isRequest() || operation.verb == Verb::Block;
-    return liftsBlock(operation) || (heedsBlock && operation.policy->capacity() != unlimited) ? own : nullptr;
+    return liftsBlock(operation) || (heedsBlock && operation.policy->capacity() != unlimited) ? &own_ : nullptr;
   }
 
   /// False if the pending operations are several, and do not fit in one call.
@@ -175,22 +189,23 @@ class RedisStore final : public Store {
     const Policy* own = blockHolderOf(operation);
     if (own != nullptr) {
       const bool isAll = operation.verb == Verb::Block || operation.policy->capacity() == unlimited;
-      entries.push_back({&operation, nameOf(operation, own), ClockRef{clock}, isClockSupplied, own, isAll});
+      entries.push_back(
+          {&operation, nameOf(operation, own), ClockRef{shared_.clock}, shared_.isClockSupplied, own, isAll});
       if (isAll) return true;
     }
-    entries.push_back({&operation, nameOf(operation), ClockRef{clock}, isClockSupplied});
+    entries.push_back({&operation, nameOf(operation), ClockRef{shared_.clock}, shared_.isClockSupplied});
     Entry& limit = entries.back();
     if (concernsRecord(operation)) limit.record = recordName(limit.key);
     if (own == nullptr) return true;
-    const std::optional<std::size_t> partition = sender_.transport().partitionOf(limit.key);
-    return partition && partition == sender_.transport().partitionOf(entries[entries.size() - 2].key);
+    const std::optional<std::size_t> partition = shared_.sender.transport().partitionOf(limit.key);
+    return partition && partition == shared_.sender.transport().partitionOf(entries[entries.size() - 2].key);
   }
 
   /// The shortest timeout of the limiters that take part holds.
   static std::chrono::nanoseconds timeoutOf(const ScriptSequence& sequence) {
     Nanos timeout = maxPeriod;
     for (const Entry& entry : sequence.entries()) {
-      timeout = least(timeout, storeOf(*entry.operation).options.timeout.value);
+      timeout = least(timeout, storeOf(*entry.operation).shared_.options.timeout.value);
     }
     return std::chrono::nanoseconds{timeout};
   }
@@ -204,15 +219,13 @@ class RedisStore final : public Store {
     for (const Entry& entry : sequence.entries()) {
       if (!entry.isLast) continue;
       if (status == Status::Failed) answerFailure(*entry.operation, sequence.mayHaveRun());
-      storeOf(*entry.operation).calls_.add(time, status == Status::Failed);
+      storeOf(*entry.operation).shared_.calls.add(time, status == Status::Failed);
     }
+    const char* const noRecord =
+        "a ticket gives nothing back: its record cannot be read, or could not be written at the take";
     for (const Entry& entry : sequence.entries()) {
       if (!entry.isLast || entry.operation->result.isConfirmed) continue;
-      storeOf(*entry.operation)
-          .complain(
-              status == Status::Failed
-                  ? causeOf(reply)
-                  : "a ticket gives nothing back: its record cannot be read, or could not be written at the take");
+      storeOf(*entry.operation).shared_.complain(status == Status::Failed ? causeOf(reply) : noRecord);
     }
     return true;
   }
@@ -241,10 +254,31 @@ class RedisStore final : public Store {
     if (operation.terms != nullptr) operation.terms->release = operation.terms->now;
   }
 
-  ScriptSender sender_;
-  Lines lines_;
-  Complaints complaints_;
-  CallTally calls_;
+  SharedState& shared_;
+  Policy own_;
+};
+
+/// The shared state, with a store for each own policy that its limiters have had.
+class StoreStack : public SharedState {
+ public:
+  using SharedState::SharedState;
+  ~StoreStack() {
+    if (prepayment && !stores_.empty()) prepayment->giveAllBack(stores_.front());
+  }
+
+  /// It lasts as long as this does, so that a ticket can be settled after a reload. Thread-safe.
+  [[nodiscard]] Store& storeFor(const Policy& own) {
+    validate(own);
+    const std::lock_guard lock{mutex_};
+    for (RedisStore& store : stores_) {
+      if (store.isOwnLimit(own)) return store;
+    }
+    return stores_.emplace_front(*this, own);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::forward_list<RedisStore> stores_;
 };
 
 }  // namespace ratekit::redis::detail

@@ -8,9 +8,10 @@
 #include <optional>
 #include <string>
 
+#include <ratekit/detail/clock/clock_access.hpp>
 #include <ratekit/detail/keyed/hasher.hpp>
+#include <ratekit/detail/store/operation.hpp>
 #include <ratekit/detail/store/plain_cell.hpp>
-#include <ratekit/detail/store/store.hpp>
 #include <ratekit/detail/store/version_lock.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
 #include <ratekit/policy.hpp>
@@ -19,33 +20,36 @@ namespace ratekit::detail {
 
 /// Keeps a store's recent refusals in a fixed number of places; a key that loses its place merely asks again.
 /// They answer a `PeekCached`, and with `answersTakes` a take too. Keys are texts, and every operation has a policy.
-class RememberedRefusals final : public StoreWrapper {
+class RememberedRefusals {
  public:
-  RememberedRefusals(Store& inner, bool answersTakes)
-      : StoreWrapper{inner}, clock_{inner.clockOf({})}, answersTakes_{answersTakes} {}
+  /// How things stood when a request set out.
+  struct Note {
+    Time now = 0;
+    std::uint64_t version = 0;
+  };
+
+  RememberedRefusals(ClockRef clock, bool answersTakes) : clock_{clock}, answersTakes_{answersTakes} {}
   RememberedRefusals(const RememberedRefusals&) = delete;
   RememberedRefusals& operator=(const RememberedRefusals&) = delete;
   ~RememberedRefusals() { delete slots_.load(); }
 
-  void answerEarly(Operation& operation) override {
-    if (isPlainRequest(operation)) {
-      const std::uint64_t hash = hasher_.hash<std::string>(operation.key.text());
-      operation.notes.now = clock_.now();
-      operation.notes.version = versions_[hash % versions_.size()];
-      if (operation.verb == Verb::PeekCached || (operation.verb == Verb::Take && answersTakes_))
-        recall(operation, hash);
+  Note answerEarly(Operation& operation) {
+    if (!isPlainRequest(operation)) return {};
+    const std::uint64_t hash = hasher_.hash<std::string>(operation.key.text());
+    const Note note{clock_.now(), versions_[hash % versions_.size()]};
+    if (operation.verb == Verb::PeekCached || (operation.verb == Verb::Take && answersTakes_)) {
+      recall(operation, hash, note.now);
     }
-    if (operation.isPending()) inner().answerEarly(operation);
+    return note;
   }
 
-  void amend(Operation& operation) override {
-    inner().amend(operation);
+  void amend(const Operation& operation, Note note) {
     const std::uint64_t hash = hasher_.hash<std::string>(operation.key.text());
     if (!operation.isRequest()) {
       ++versions_[hash % versions_.size()];  // which also discards a refusal that is on its way
       forget(hash);
     } else if (isPlainRequest(operation) && operation.result.decision.reason == Reason::Limited) {
-      succeeds([&] { remember(operation, hash); });
+      succeeds([&] { remember(operation, hash, note); });
     } else if (!answersTakes_ && operation.result.decision.allowed) {
       forget(hash);  // another process has made room
     }
@@ -87,10 +91,9 @@ class RememberedRefusals final : public StoreWrapper {
     return slots != nullptr ? &(*slots)[hash % slots->size()] : nullptr;
   }
 
-  void recall(Operation& operation, std::uint64_t hash) const {
+  void recall(Operation& operation, std::uint64_t hash, Time now) const {
     Slot* slot = findSlot(hash);
     if (slot == nullptr) return;
-    const Time now = operation.notes.now;
     const Locked locked{slot->lock};
     const std::optional<Refusal>& known = slot->refusal;
     if (!known || now < known->at || now >= known->end || known->n != operation.n ||
@@ -104,20 +107,19 @@ class RememberedRefusals final : public StoreWrapper {
     operation.result.isApplied = true;
   }
 
-  void remember(const Operation& operation, std::uint64_t hash) {
+  void remember(const Operation& operation, std::uint64_t hash, Note note) {
     if (slots_.load() == nullptr) {
       auto made = std::make_unique<Slots>();
       if (Slots* none = nullptr; slots_.compare_exchange_strong(none, made.get())) static_cast<void>(made.release());
     }
     const Decision& decision = operation.result.decision;
-    const Time now = operation.notes.now;
     // What never ends by itself ends only by such a change, so it is checked sooner.
     const Nanos lasts = decision.retryAfter == never ? 1'000'000'000 : decision.retryAfter.count();
-    const Time end = after(now, least(lasts, longestMemory));
+    const Time end = after(note.now, least(lasts, longestMemory));
     Slot& slot = *findSlot(hash);
     const Locked locked{slot.lock};
-    if (versions_[hash % versions_.size()] != operation.notes.version) return;
-    slot.refusal = {std::string{operation.key.text()}, *operation.policy, operation.n, now, end, decision,
+    if (versions_[hash % versions_.size()] != note.version) return;
+    slot.refusal = {std::string{operation.key.text()}, *operation.policy, operation.n, note.now, end, decision,
                     operation.result.isBlocked};
   }
 

@@ -14,8 +14,8 @@ class Ledger;
 /// What a ticket must keep of one take, to settle it.
 struct Receipt {
   Count parts = 1;  // how many needs were merged into the take
+  Count extra = 0;  // Redis may take this many more, as far as there is plenty. The booking says how many in all
   Booking booking{};
-  bool isBookedInFallback = false;
   std::shared_ptr<Ledger> ledger{};  // in memory
   std::int64_t ledgerId = 0;         // in Redis
   Count serial = 0;

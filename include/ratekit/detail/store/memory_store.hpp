@@ -18,7 +18,6 @@ class MemoryStore : public Store {
       operations.front().result.isApplied = true;
       return;
     }
-    for (Operation& operation : operations) operation.notes.store = &operation.store->unwrapped();
     forEach(operations, [](MemoryStore& store, Operation& operation) {
       if (operation.location.part == 0) store.locate(operation);
       operation.notes.now = operation.terms != nullptr ? operation.terms->now : store.readClock(operation);
@@ -59,7 +58,7 @@ class MemoryStore : public Store {
   template <class Action>
   static void forEach(std::span<Operation> operations, Action action) {
     for (Operation& operation : operations) {
-      if (operation.isPending()) action(static_cast<MemoryStore&>(*operation.notes.store), operation);
+      if (operation.isPending()) action(static_cast<MemoryStore&>(*operation.store), operation);
     }
   }
 

@@ -96,7 +96,7 @@ struct Location {
   void* room = nullptr;        // of a keyed limiter: where the operation has a place for its new key
 };
 
-/// What a wrapper hangs on an operation until its transaction is over.
+/// What a store keeps of an operation from `answerEarly` until the transaction is over.
 class Attachment {
  public:
   virtual ~Attachment() = default;
@@ -120,26 +120,21 @@ struct Operation {
 
   bool upTo = false;  // settle for what is available
   bool wantsUntilMore = false;
-  bool isBookedInFallback = false;
-  bool isPrepaid = false;      // its booking came out of a batch
   Time takenAt = forever;      // of a refund
   Nanos span = 0;              // of a block
   WaitTerms* terms = nullptr;  // of a waiter's request
   Receipt* receipt = nullptr;  // of a ticket
   Usage* usage = nullptr;      // of a peek that wants it filled in
-  Count extra = 0;  // of a take: up to this many more, as far as there is plenty. The booking says how many in all
-  Booking booking;  // made by a take, and used up by an undo or cancel
+  Booking booking;             // made by a take, and used up by an undo or cancel
 
   Result result;
   Location location;
 
   /// Scratch space for those who apply the operation.
   struct Notes {
-    Store* store = nullptr;            // without its wrappers
     Attachment* attachment = nullptr;  // which the transaction owns
     Time now = 0;
-    std::uint64_t version = 0;
-    Count limit = 0;
+    Count limit = 0;  // of a new key
     bool isInBatch = false;
     bool isInvalid = false;
     bool isOwnLimit = false;  // it is on the limit of the key's own policy

@@ -44,13 +44,10 @@ class Store {
   /// Throws if a policy cannot come with a call to this store.
   virtual void validate(const Policy& /*policy*/) {}
 
-  /// The limiter's own policy, where the store that keeps its limits does not know it. Asked of an operation's `store`.
-  [[nodiscard]] virtual const Policy* ownPolicy() const noexcept { return nullptr; }
-
   /// The capacity that judges an operation which brings no policy, in a store where others may bring one.
   [[nodiscard]] virtual Count ownCapacity(const Operation& /*operation*/) { return unlimited; }
 
-  /// Adds what it knows of itself. Wrappers add nothing.
+  /// Adds what it knows of itself.
   virtual void addCounts(StoreCounts& /*counts*/) {}
 
   /// Sets the operation's location.
@@ -70,47 +67,17 @@ class Store {
   /// False only if a wait may skip the line, because that is known to be empty.
   [[nodiscard]] virtual bool mayBeAwaited(const Operation& /*operation*/) { return true; }
 
-  // One `apply` can hold the operations of several limiters, each with wrappers of its own. So a wrapper acts on each
-  // of its operations, before and after.
+  // One `apply` can hold the operations of several stores, each with options of its own. So a transaction shows each
+  // operation to its own store, before and after.
 
   /// May answer an operation, which is then not applied.
   virtual void answerEarly(Operation& /*operation*/) {}
   /// May change the answer that `apply` gave.
   virtual void amend(Operation& /*operation*/) {}
-  /// The store without its wrappers.
-  [[nodiscard]] virtual Store& unwrapped() noexcept { return *this; }
 
  protected:
   Store() = default;
   ~Store() = default;
-};
-
-/// The base of a feature that wraps any store.
-class StoreWrapper : public Store {
- public:
-  void apply(std::span<Operation> operations) final { inner_.apply(operations); }
-  std::unique_ptr<RemoteCall> start(std::span<Operation> operations, Signal& signal) final {
-    return inner_.start(operations, signal);
-  }
-  void validate(const Policy& policy) final { inner_.validate(policy); }
-  void locate(Operation& operation) final { inner_.locate(operation); }
-  bool isSameLimit(const Operation& a, const Operation& b) final { return inner_.isSameLimit(a, b); }
-  ClockRef clockOf(const Operation& operation) final { return inner_.clockOf(operation); }
-  std::shared_ptr<Line> openLine(const Operation& operation) final { return inner_.openLine(operation); }
-  std::shared_ptr<Line> findLine(const Operation& operation) final { return inner_.findLine(operation); }
-  std::vector<std::shared_ptr<Line>> findOtherLines(const Operation& operation) final {
-    return inner_.findOtherLines(operation);
-  }
-  Store& unwrapped() noexcept final { return inner_.unwrapped(); }
-
- protected:
-  explicit StoreWrapper(Store& inner) noexcept : inner_{inner} {}
-  ~StoreWrapper() = default;
-
-  [[nodiscard]] Store& inner() const noexcept { return inner_; }
-
- private:
-  Store& inner_;
 };
 
 }  // namespace ratekit::detail

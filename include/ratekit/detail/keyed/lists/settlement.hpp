@@ -123,7 +123,6 @@ class Adjustments {
       // Refunds count against what is left of the take, or two needs could each get the same rest back.
       if (receipt.parts > 1) change.receipt.booking.n -= taken.givenUp(receipt);
       operation.booking = change.receipt.booking;
-      operation.isBookedInFallback = receipt.isBookedInFallback;
     }
     operations.push_back(operation);
   }
@@ -164,9 +163,7 @@ class Settlement {
   /// To be called once the operations have been admitted.
   static void record(std::span<const Operation> operations) noexcept {
     for (const Operation& operation : operations) {
-      if (operation.receipt == nullptr) continue;
-      operation.receipt->booking = operation.booking;
-      operation.receipt->isBookedInFallback = operation.isBookedInFallback;
+      if (operation.receipt != nullptr) operation.receipt->booking = operation.booking;
     }
   }
 
