@@ -9,6 +9,10 @@
 #include <ratekit/detail/vocabulary/config.hpp>
 #include <ratekit/detail/vocabulary/units.hpp>
 
+#if RATEKIT_HAS_STOP_TOKEN
+#include <stop_token>
+#endif
+
 namespace ratekit::detail {
 
 /// When a waiter wants to look again.

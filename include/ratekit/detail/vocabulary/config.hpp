@@ -2,6 +2,8 @@
 
 #include <version>
 
+#include <ratekit/version.hpp>
+
 // A verb is only fast while its state stays in registers, which takes one function from end to end. HOT asks for that
 // at the top; Clang goes only one call deep, so the steps below are marked INLINE.
 #if defined(__GNUC__) && defined(__OPTIMIZE__)
@@ -20,7 +22,6 @@
 // libc++ has no std::stop_token before version 20. The overloads that take one are left out there.
 #if defined(__cpp_lib_jthread) && !defined(RATEKIT_NO_THREADS)
 #define RATEKIT_HAS_STOP_TOKEN 1
-#include <stop_token>
 #else
 #define RATEKIT_HAS_STOP_TOKEN 0
 #endif
