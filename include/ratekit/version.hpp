@@ -1,5 +1,10 @@
 #pragma once
 
+// MSVC leaves __cplusplus at 199711 unless told otherwise.
+#if __cplusplus <= 201703L && !(defined(_MSVC_LANG) && _MSVC_LANG > 201703L)
+#error "ratekit needs C++20 or later: compile with -std=c++20, or /std:c++20 for MSVC"
+#endif
+
 // The build reads these three lines.
 #define RATEKIT_VERSION_MAJOR 1
 #define RATEKIT_VERSION_MINOR 2

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ratekit/version.hpp>
+
 namespace ratekit::detail {
 
 /// What the library may ask of its own limiters, and users may not.

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include <ratekit/version.hpp>
+
 namespace ratekit::http::detail {
 
 template <class Server>

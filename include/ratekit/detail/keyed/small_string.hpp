@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include <ratekit/version.hpp>
+
 namespace ratekit::detail {
 
 /// A stored key. It holds 23 bytes in place where std::string holds 15, which saves most keys a cache miss.

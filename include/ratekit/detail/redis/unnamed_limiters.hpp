@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <ratekit/version.hpp>
+
 namespace ratekit::redis::detail {
 
 struct UnnamedLimiter {

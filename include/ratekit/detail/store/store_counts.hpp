@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#include <ratekit/version.hpp>
+
 namespace ratekit::detail {
 
 /// Of a store in memory.

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <version>
 
+#include <ratekit/version.hpp>
+
 // libc++ has std::format from version 17, but says so only from 19.
 #if defined(__cpp_lib_format) || (defined(_LIBCPP_VERSION) && _LIBCPP_VERSION >= 170000)
 #define RATEKIT_DETAIL_HAS_FORMAT

@@ -3,6 +3,8 @@
 #include <concepts>
 #include <utility>
 
+#include <ratekit/version.hpp>
+
 // Keeping state whole when an allocation throws, in code that also builds without exceptions.
 
 namespace ratekit::detail {

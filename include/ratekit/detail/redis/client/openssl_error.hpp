@@ -5,6 +5,8 @@
 #include <string>
 #include <system_error>
 
+#include <ratekit/version.hpp>
+
 namespace ratekit::redis::detail {
 
 /// Empties this thread's queue of OpenSSL errors, and returns the first, which is the root cause.
