@@ -153,9 +153,11 @@ const bool registered = [] {
   add("consume/full/SlidingLog", fullLog)->Arg(10)->Arg(1'000'000);
   addConsume<TokenBucket<TscClock>>("TscClock");
   addConsume<TokenBucket<std::chrono::steady_clock, Unsynchronized>>("Unsynchronized");
+  addConsume<AtomicBucket<>>("AtomicBucket");
   addConsume<MutexBucket>("mutex");
   addConsume<OneWordBucket>("oneWord");
   addThreaded<TokenBucket<>>("TokenBucket");
+  addThreaded<AtomicBucket<>>("AtomicBucket");
   addThreaded<MutexBucket>("mutex");
   addThreaded<OneWordBucket>("oneWord");
 #ifdef RATEKIT_BENCH_FOLLY

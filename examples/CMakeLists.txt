@@ -16,6 +16,7 @@ ratekit_example(login_guard "wrong password.900 s to wait.welcome")
 ratekit_example(seam_picture "fixed-window.*20 admitted.*sliding-log.*10 admitted")
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   ratekit_example(epoll_loop "1000 bytes go at [0-9]+ ms.500 bytes go at ([5-9][0-9]|[0-9][0-9][0-9]+) ms.4000 bytes can never go")
+  ratekit_example(prefork_server "0.2: ok ok ok refused refused.*0.3: ok ok ok refused refused")
 endif()
 
 add_subdirectory(llm_gateway)

@@ -2,6 +2,7 @@
 
 // Everything that needs only the standard library, except clock/tsc_clock.hpp and http/.
 
+#include <ratekit/atomic_bucket.hpp>
 #include <ratekit/calendar_window.hpp>
 #include <ratekit/clock/any_clock.hpp>
 #include <ratekit/clock/manual_clock.hpp>
