@@ -1,27 +1,22 @@
 #pragma once
 
 #include <chrono>
-#include <memory>
 #include <mutex>
 #include <span>
 
 #include <ratekit/clock/any_clock.hpp>
 #include <ratekit/detail/pacer/upstream.hpp>
-#include <ratekit/detail/store/store.hpp>
+#include <ratekit/detail/wait/wait_only_store.hpp>
 #include <ratekit/detail/wait/waiter.hpp>
 
 namespace ratekit::http::detail {
 
 /// An `Upstream` as a limit that can be waited on. An operation's key is the address of its `CallRecord`. Thread-safe.
-class PacerStore final : public Store {
+class PacerStore final : public WaitOnlyStore {
  public:
-  PacerStore(Nanos maxWait, const AnyClock& clock) : clock_{clock}, upstream_{maxWait} {}
+  PacerStore(Nanos maxWait, const AnyClock& clock) : clock_{clock}, upstream_{maxWait} { setLine(ownLine_); }
 
-  Operation startOf(CallRecord& call) noexcept {
-    Operation operation{this, {&call}, nullptr, Verb::Take, 1};
-    locate(operation);
-    return operation;
-  }
+  Operation startOf(CallRecord& call) noexcept { return takeOf(1, {&call}); }
 
   void finish(CallRecord& call, int status, std::span<const HeaderView> headers) {
     change(call, [&] {
@@ -39,10 +34,7 @@ class PacerStore final : public Store {
     Operation& operation = operations.front();
     CallRecord& call = *static_cast<CallRecord*>(const_cast<void*>(operation.key.address));
     WaitTerms& terms = *operation.terms;
-    terms.release = terms.now;
-    operation.result.isApplied = true;
-    operation.result.amount = 1;
-    operation.result.decision = {false, call.cost.tokens < 0 ? Reason::Invalid : Reason::Limited};
+    setAnswer(operation, {false, call.cost.tokens < 0 ? Reason::Invalid : Reason::Limited});
     if (call.cost.tokens < 0 || operation.onlyLooks()) return;
 
     const std::lock_guard lock{mutex_};
@@ -52,11 +44,7 @@ class PacerStore final : public Store {
     operation.result.decision = {true, Reason::Ok};
   }
 
-  void locate(Operation& operation) override { operation.location = {nullptr, reinterpret_cast<std::uintptr_t>(this)}; }
-  bool isSameLimit(const Operation& /*a*/, const Operation& /*b*/) override { return true; }
   ClockRef clockOf(const Operation& /*operation*/) override { return ClockRef{clock_}; }
-  std::shared_ptr<Line> openLine(const Operation& operation) override { return findLine(operation); }
-  std::shared_ptr<Line> findLine(const Operation& /*operation*/) override { return {std::shared_ptr<void>{}, &line_}; }
 
  private:
   /// Ends a call, and lets the line look again.
@@ -66,11 +54,11 @@ class PacerStore final : public Store {
       action();
     }
     call.number = 0;
-    Waiter::wake(line_, ClockRef{clock_}, Change::Eased);
+    Waiter::wake(ownLine_, ClockRef{clock_}, Change::Eased);
   }
 
   ClockHolder<AnyClock> clock_;
-  Line line_;
+  Line ownLine_;
   std::mutex mutex_;  // after the line's
   Upstream upstream_;
 };

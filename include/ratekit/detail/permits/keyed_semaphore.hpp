@@ -215,7 +215,7 @@ class KeyedSemaphore<Key>::Wait final : public PermitWait {
       Usage& usage = entry.second;
       if (n > semaphore->maxQueue_ - usage.queued) return;
       answer_ = semaphore->refusal(usage, n);  // the limit may have changed since the caller tried
-      join(std::move(own));
+      setLine(std::move(own));
       if (!KeyedSemaphore::isWorthWaiting(answer_.reason())) return;
       semaphore->heldBack_.emplace(sequence_ = ++semaphore->arrivals_, this);
       position_ = node.begin();

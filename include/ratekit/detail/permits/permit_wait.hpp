@@ -1,23 +1,20 @@
 #pragma once
 
-#include <memory>
 #include <span>
 #include <utility>
 
 #include <ratekit/detail/wait/block_on.hpp>
+#include <ratekit/detail/wait/wait_only_store.hpp>
 #include <ratekit/permit.hpp>
 
 namespace ratekit::detail {
 
 /// One wait for a permit, as the store that a `Waiter` asks. What it takes is a `Permit` at once, so however the wait
 /// ends, no place is lost. It must outlive its waiter.
-class PermitWait : public Store {
+class PermitWait : public WaitOnlyStore {
  public:
-  PermitWait(const PermitWait&) = delete;
-  PermitWait& operator=(const PermitWait&) = delete;
-
   /// False if the queue was full. Then there is nothing to wait for.
-  [[nodiscard]] bool hasJoined() const noexcept { return line_ != nullptr; }
+  [[nodiscard]] bool hasJoined() const noexcept { return line() != nullptr; }
   /// The waiter must be given this very one, not a copy.
   [[nodiscard]] Operation& operation() noexcept { return operation_; }
   /// The outcome, once the waiter is gone.
@@ -25,22 +22,13 @@ class PermitWait : public Store {
 
   void apply(std::span<Operation> /*operations*/) final { answer(attempt(operation_.n, isFirst())); }
 
-  void locate(Operation& /*operation*/) final {}
-  bool isSameLimit(const Operation& a, const Operation& b) final { return a.store == b.store; }
   ClockRef clockOf(const Operation& /*operation*/) final { return clock_; }
-  std::shared_ptr<Line> openLine(const Operation& /*operation*/) final { return line_; }
-  std::shared_ptr<Line> findLine(const Operation& /*operation*/) final { return line_; }
 
  protected:
   /// `site` is null in memory.
   PermitWait(Count n, ClockRef clock, const void* site = nullptr) noexcept
-      : operation_{this, {}, nullptr, Verb::Take, n}, clock_{clock} {
-    operation_.location = {site, Location::alone};
-  }
+      : WaitOnlyStore{site}, operation_{takeOf(n)}, clock_{clock} {}
   ~PermitWait() = default;
-
-  void join(std::shared_ptr<Line> line) noexcept { line_ = std::move(line); }
-  [[nodiscard]] const std::shared_ptr<Line>& line() const noexcept { return line_; }
 
   [[nodiscard]] bool isFirst() const noexcept {
     return operation_.verb == Verb::Take && operation_.terms->reserved == 0;
@@ -52,10 +40,7 @@ class PermitWait : public Store {
     const bool goesOn = !permit_ && isWorthWaiting(permit_.reason());
     // `Invalid` makes a waiter leave from anywhere in its line. The permit has the true outcome.
     const Reason reason = isAdmitted ? Reason::Ok : goesOn ? Reason::Limited : Reason::Invalid;
-    operation_.result.decision = {.allowed = isAdmitted, .reason = reason};
-    operation_.result.amount = operation_.n;
-    operation_.result.isApplied = true;
-    operation_.terms->release = operation_.terms->now;
+    setAnswer(operation_, {isAdmitted, reason});
     operation_.terms->dueAt = after(operation_.terms->now, pollInterval());
   }
 
@@ -68,7 +53,6 @@ class PermitWait : public Store {
 
   Operation operation_;
   ClockRef clock_;
-  std::shared_ptr<Line> line_;
   Permit permit_;
 };
 

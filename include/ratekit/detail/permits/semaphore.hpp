@@ -153,7 +153,7 @@ class Semaphore::Wait final : public PermitWait {
       : PermitWait{n, ClockRef{semaphore->clock_}}, semaphore_{semaphore} {
     if (!semaphore->enqueue(n)) return;
     queued_ = n;
-    join({semaphore, &semaphore->line_});
+    setLine({semaphore, &semaphore->line_});
   }
   ~Wait() {
     if (queued_ > 0) semaphore_->dequeue(queued_, false);

@@ -163,11 +163,11 @@ class RedisSemaphore::Wait final : public PermitWait {
         process_{semaphore->process()},
         name_{semaphore->nameOf(key.substr(0, maxKeyBytes + 1))},
         n_{key.size() > maxKeyBytes ? -1 : n} {
-    join(process_.lines.open(name_));
+    setLine(process_.lines.open(name_));
   }
 
   ~Wait() {
-    join(nullptr);  // a line must not outlast the semaphore
+    setLine(nullptr);  // a line must not outlast the semaphore
     if (!isQueued_) return;
     const std::lock_guard lock{process_.mutex};
     const auto queued = process_.queued.find(name_);
