@@ -1,8 +1,5 @@
 #pragma once
 
-#include <pthread.h>
-
-#include <atomic>
 #include <chrono>
 #include <concepts>
 #include <cstddef>
@@ -15,18 +12,13 @@
 #include <string>
 #include <utility>
 
+#include <ratekit/detail/redis/client/fork_detector.hpp>
 #include <ratekit/detail/store/ledger.hpp>
 #include <ratekit/detail/store/store.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
 #include <ratekit/policy.hpp>
 
 namespace ratekit::detail {
-
-/// How often this process or its ancestors have forked into it. Cheaper to read than its id.
-inline std::uint64_t forkCount() {
-  static std::atomic<std::uint64_t> count = (pthread_atfork(nullptr, nullptr, [] { ++count; }), 0U);
-  return count.load(std::memory_order_relaxed);
-}
 
 /// Takes from a store in batches, and hands them out in this process. It admits nothing that the store has not granted.
 /// A batch is a ticket: what is left of it goes back by settlement. Keys are texts, and every operation has a policy.
@@ -272,7 +264,7 @@ class Prepayment {
 
   /// After a fork, the batches are the parent's.
   void dropIfInherited() noexcept {
-    if (std::exchange(forks_, forkCount()) == forkCount()) return;
+    if (!fork_.acknowledgeFork()) return;
     for (auto& entry : accounts_) entry.second = {};
   }
 
@@ -283,7 +275,7 @@ class Prepayment {
   std::map<std::string, Account, std::less<>> accounts_;
   std::string hand_;  // the key that was swept last
   std::uint64_t batches_ = 0;
-  std::uint64_t forks_ = forkCount();
+  redis::detail::ForkDetector fork_;
 };
 
 }  // namespace ratekit::detail

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -32,7 +30,7 @@ class AsyncDriver {
 
   /// Fails the calls in flight, and any that their callbacks make.
   void stop() {
-    if (process_ != getpid()) return;
+    if (!loop_ || fork_.hasForked()) return;
     {
       const std::lock_guard lock{mutex_};
       isStopped_ = true;
@@ -44,21 +42,20 @@ class AsyncDriver {
   /// The error, or nothing.
   std::string ensureLoop() {
     if (isStopped_) return std::string{EventLoop::whyStopped};
-    const pid_t process = getpid();
-    if (process_ == process) return {};
+    if (loop_ && !fork_.hasForked()) return {};
     try {
       // A parent's loop stays owned by a thread that the child lacks, so its callbacks neither run nor are destroyed.
       loop_ = EventLoop::start();
     } catch (const std::system_error& error) {
       return std::string{"cannot start the Redis client's thread: "} + error.what();
     }
-    process_ = process;
+    fork_.acknowledgeFork();
     return {};
   }
 
   ForkSafeMutex mutex_;
   std::shared_ptr<EventLoop> loop_;
-  pid_t process_ = 0;  // in which `loop_` runs
+  ForkDetector fork_;  // since `loop_` was started
   bool isStopped_ = false;
 };
 

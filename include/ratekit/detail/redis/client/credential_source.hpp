@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <chrono>
 #include <exception>
 #include <functional>
@@ -74,14 +72,14 @@ class CredentialSource {
 
   /// How many threads of this process are in the function. Under `mutex_`.
   int& running() {
-    if (std::exchange(process_, getpid()) != getpid()) running_ = 0;
+    if (fork_.acknowledgeFork()) running_ = 0;
     return running_;
   }
 
   ForkSafeMutex mutex_;
   std::shared_ptr<const Function> function_;
   std::string lastPassword_;
-  pid_t process_ = 0;
+  ForkDetector fork_;
   int running_ = 0;
 };
 

@@ -9,6 +9,8 @@
 #include <set>
 #include <thread>
 
+#include <ratekit/detail/redis/client/fork_detector.hpp>
+
 // The child of a `fork` has only the thread that forked, so a lock that another held stays locked for ever. With these,
 // `fork` waits until the library's own threads hold none.
 
@@ -26,7 +28,11 @@ class ForkHandlers {
   friend class ForkSafeMutex;
   friend class ForkGuard;
 
-  ForkHandlers() { pthread_atfork(&prepare, &resume, &resumeInChild); }
+  ForkHandlers() {
+    // The first detector registers a handler too. Under a `ForkSafeMutex` that would deadlock with a fork.
+    [[maybe_unused]] const ForkDetector first;
+    pthread_atfork(&prepare, &resume, &resumeInChild);
+  }
 
   static void prepare() {
     ForkHandlers& all = get();

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <chrono>
 #include <memory>
 #include <mutex>
@@ -11,6 +9,7 @@
 #include <utility>
 
 #include <ratekit/detail/redis/client/breaker.hpp>
+#include <ratekit/detail/redis/client/fork_detector.hpp>
 #include <ratekit/detail/redis/client/pending_dial.hpp>
 
 namespace ratekit::redis::detail {
@@ -129,8 +128,7 @@ class Node {
 
   /// After a fork, the sockets and the dialling thread are the parent's.
   void forgetParentProcess() {
-    const pid_t process = getpid();
-    if (std::exchange(process_, process) == process) return;
+    if (!fork_.acknowledgeFork()) return;
     connection_ = nullptr;
     stalled_ = nullptr;
     dial_ = nullptr;
@@ -155,7 +153,7 @@ class Node {
   std::size_t firstEndpoint_ = 0;  // the one that answered last
   std::size_t rediscoveries_ = 0;  // in quick succession
   Deadline lastRediscovery_ = Deadline::min();
-  pid_t process_ = 0;
+  ForkDetector fork_;
 };
 
 }  // namespace ratekit::redis::detail

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
 #include <map>
 #include <memory>
@@ -45,7 +43,7 @@ class RedisSemaphore final : public PermitSource, public std::enable_shared_from
 
   void release(const Grant& grant, PermitOutcome /*outcome*/) noexcept override {
     const std::unique_ptr<Holding> holding{static_cast<Holding*>(grant.entry)};
-    if (holding->process.id != getpid()) return;  // a child's copy of a permit that its parent still holds
+    if (holding->process.fork.hasForked()) return;  // a child's copy of a permit that its parent still holds
     // If memory runs out here, the lease expires by itself.
     succeeds([&] {
       holding->process.keeper.release(holding->lease, holding->mayBlock);
@@ -89,7 +87,7 @@ class RedisSemaphore final : public PermitSource, public std::enable_shared_from
       return queued.contains(name);
     }
 
-    pid_t id = getpid();
+    ForkDetector fork;
     Lines lines;
     std::mutex mutex;
     std::map<std::string, Count> queued;
@@ -108,7 +106,7 @@ class RedisSemaphore final : public PermitSource, public std::enable_shared_from
 
   /// The parent's is leaked, since its thread does not exist here and cannot be joined.
   void forgetParent() noexcept {
-    if (process_ && process_->id != getpid()) [[maybe_unused]]
+    if (process_ && process_->fork.hasForked()) [[maybe_unused]]
       const Process* leaked = process_.release();
   }
 
