@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -12,31 +13,32 @@
 namespace ratekit::detail {
 
 /// A line for each key that someone waits on, where the keys themselves are kept elsewhere. Thread-safe.
+template <std::derived_from<Line> L = Line>
 class Lines {
  public:
   /// The line lasts while someone holds it, and must not outlast this.
-  std::shared_ptr<Line> open(const std::string& key) {
+  std::shared_ptr<L> open(const std::string& key) {
     const auto made = std::make_shared<NamedLine>(*this, key);
     const std::lock_guard lock{mutex_};
-    std::weak_ptr<Line>& entry = lines_[key];
-    if (std::shared_ptr<Line> found = entry.lock()) return found;
+    std::weak_ptr<L>& entry = lines_[key];
+    if (std::shared_ptr<L> found = entry.lock()) return found;
     entry = made;
     return made;
   }
 
-  std::shared_ptr<Line> find(const std::string& key) {
+  std::shared_ptr<L> find(const std::string& key) {
     const std::lock_guard lock{mutex_};
     const auto entry = lines_.find(key);
     return entry != lines_.end() ? entry->second.lock() : nullptr;
   }
 
   /// Those whose keys begin with `prefix`, but for that of `except`.
-  std::vector<std::shared_ptr<Line>> findOthers(const std::string& prefix, const std::string& except) {
-    std::vector<std::shared_ptr<Line>> found;  // outlasts the lock, which the end of a line takes
+  std::vector<std::shared_ptr<L>> findOthers(const std::string& prefix, const std::string& except) {
+    std::vector<std::shared_ptr<L>> found;  // outlasts the lock, which the end of a line takes
     const std::lock_guard lock{mutex_};
     for (auto entry = lines_.lower_bound(prefix); entry != lines_.end() && entry->first.starts_with(prefix); ++entry) {
       if (entry->first == except) continue;
-      std::shared_ptr<Line>& line = found.emplace_back();
+      std::shared_ptr<L>& line = found.emplace_back();
       line = entry->second.lock();
       if (!line) found.pop_back();
     }
@@ -44,7 +46,7 @@ class Lines {
   }
 
  private:
-  struct NamedLine : Line {
+  struct NamedLine : L {
     NamedLine(Lines& lines, std::string name) : owner{lines}, key{std::move(name)} {}
     ~NamedLine() {
       const std::lock_guard lock{owner.mutex_};
@@ -57,7 +59,7 @@ class Lines {
   };
 
   std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<Line>> lines_;
+  std::map<std::string, std::weak_ptr<L>> lines_;
 };
 
 }  // namespace ratekit::detail

@@ -54,7 +54,7 @@ class SharedState {
   const ClockHolder<AnyClock> clock;
   const bool isClockSupplied;
   ScriptSender sender;
-  Lines lines;
+  Lines<> lines;
   CallTally calls;
   RememberedRefusals refusals{ClockRef{clock}, options.rememberRefusals};
   std::optional<Prepayment> prepayment;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -68,29 +67,26 @@ class RedisSemaphore final : public PermitSource, public std::enable_shared_from
 
   void setLimit(Count wanted) {
     limit_ = checkedCount("limit", wanted);
-    Process& own = process();
-    std::unique_lock lock{own.mutex};
-    const std::map<std::string, Count> queued = own.queued;
-    lock.unlock();
-    for (const auto& each : queued) {
-      if (const auto line = own.lines.find(each.first)) Waiter::wake(*line, ClockRef{clock_}, Change::Restarted);
-    }
+    for (const auto& line : process().lines.findOthers({}, {}))
+      Waiter::wake(*line, ClockRef{clock_}, Change::Restarted);
   }
 
  private:
+  struct PermitLine : Line {
+    std::atomic<Count> wanted{0};  // by those who were refused once, and wait
+  };
+
   /// What a child of `fork` must not inherit.
   struct Process {
     explicit Process(LeaseClient& client) : keeper{client} {}
 
     bool isWaitedFor(const std::string& name) {
-      const std::lock_guard lock{mutex};
-      return queued.contains(name);
+      const auto line = lines.find(name);
+      return line && line->wanted > 0;
     }
 
     ForkDetector fork;
-    Lines lines;
-    std::mutex mutex;
-    std::map<std::string, Count> queued;
+    Lines<PermitLine> lines;
     LeaseKeeper keeper;
   };
 
@@ -158,18 +154,14 @@ class RedisSemaphore::Wait final : public PermitWait {
   Wait(const std::shared_ptr<RedisSemaphore>& semaphore, std::string_view key, Count n)
       : PermitWait{n, ClockRef{semaphore->clock_}, semaphore.get()},
         semaphore_{semaphore},
-        process_{semaphore->process()},
         name_{semaphore->nameOf(key.substr(0, maxKeyBytes + 1))},
         n_{key.size() > maxKeyBytes ? -1 : n} {
-    setLine(process_.lines.open(name_));
+    setLine(semaphore->process().lines.open(name_));
   }
 
   ~Wait() {
+    if (isQueued_) wanted() -= n_;
     setLine(nullptr);  // a line must not outlast the semaphore
-    if (!isQueued_) return;
-    const std::lock_guard lock{process_.mutex};
-    const auto queued = process_.queued.find(name_);
-    if ((queued->second -= n_) == 0) process_.queued.erase(queued);
   }
 
   std::unique_ptr<RemoteCall> start(std::span<Operation> /*operations*/, Signal& signal) override {
@@ -207,17 +199,14 @@ class RedisSemaphore::Wait final : public PermitWait {
     Mailbox mailbox_;
   };
 
-  bool mayTake(bool isItsTurn) { return isItsTurn || (!isQueued_ && !process_.isWaitedFor(name_)); }
+  [[nodiscard]] std::atomic<Count>& wanted() const noexcept { return static_cast<PermitLine&>(*line()).wanted; }
+  [[nodiscard]] bool mayTake(bool isItsTurn) const noexcept { return isItsTurn || (!isQueued_ && wanted() == 0); }
 
   Permit queueIfRefused(Permit permit) {
     if (permit || isQueued_ || !semaphore_->isWorthWaiting(permit.reason())) return permit;
-    const std::lock_guard lock{process_.mutex};
-    const auto queued = process_.queued.find(name_);
-    if (n_ > semaphore_->client_.options.maxQueue - (queued != process_.queued.end() ? queued->second : 0)) {
-      return permit;
+    for (Count ahead = wanted(); !isQueued_ && n_ <= semaphore_->client_.options.maxQueue - ahead;) {
+      isQueued_ = wanted().compare_exchange_weak(ahead, ahead + n_);
     }
-    process_.queued[name_] += n_;
-    isQueued_ = true;
     return permit;
   }
 
@@ -232,7 +221,6 @@ class RedisSemaphore::Wait final : public PermitWait {
   [[nodiscard]] Nanos pollInterval() const noexcept override { return 20'000'000; }
 
   std::shared_ptr<RedisSemaphore> semaphore_;
-  Process& process_;
   std::string name_;
   Count n_;  // negative for a bad key too
   bool isQueued_ = false;
