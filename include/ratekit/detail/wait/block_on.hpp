@@ -2,7 +2,6 @@
 
 #include <concepts>
 #include <span>
-#include <thread>
 
 #include <ratekit/detail/store/transaction.hpp>
 #include <ratekit/detail/wait/waiter.hpp>

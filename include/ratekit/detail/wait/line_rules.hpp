@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <utility>
 
 #include <ratekit/detail/store/store.hpp>
@@ -24,11 +23,8 @@ class LineRules {
     Time nextEvent = forever;
   };
 
-  /// To be called after a change to the line's limit, with no lock held. All else here needs the line's.
-  static void wake(Line& line, const ClockRef& clock, Change change) {
-    const std::lock_guard lock{line};
-    if (line.waiting.front() == nullptr && line.delayed.front() == nullptr) return;
-    const Time now = clock.now();
+  /// After a change to the line's limit. This, like all else here, needs the line's lock.
+  static void onChange(Line& line, Time now, Change change) {
     if (change != Change::Eased) {
       releaseDelayed(line, now);
       recall(line, now, change == Change::Blocked ? Recall::Blocked : Recall::Restarted);

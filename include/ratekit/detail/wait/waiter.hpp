@@ -83,7 +83,11 @@ class Waiter {
   [[nodiscard]] const WaitResult& result() const noexcept { return result_; }
 
   /// To be called after a change to the line's limit, with no lock held.
-  static void wake(Line& line, const ClockRef& clock, Change change) { Rules::wake(line, clock, change); }
+  static void wake(Line& line, const ClockRef& clock, Change change) {
+    const std::lock_guard lock{line};
+    const QueueEntry* any = line.waiting.front() != nullptr ? line.waiting.front() : line.delayed.front();
+    if (any != nullptr) any->waiter->onChange_(line, clock.now(), change);
+  }
 
   void lock() {
     for (QueueEntry& entry : entries_) entry.line->lock();
@@ -305,6 +309,8 @@ class Waiter {
     signal_.dismissed();
   }
 
+  // `wake` goes through this pointer, so that a program which never waits does not compile the rules.
+  void (*onChange_)(Line&, Time, Change) = &Rules::onChange;
   std::span<Operation> operations_;
   std::span<QueueEntry> entries_;
   WaitRequest request_;
