@@ -1,8 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
-#include <type_traits>
 #include <unordered_map>
 
 #include <ratekit/detail/fair/fair_schedule.hpp>

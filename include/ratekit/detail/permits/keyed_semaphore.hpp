@@ -7,8 +7,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <string>
-#include <type_traits>
 #include <unordered_map>
 #include <utility>
 #include <vector>

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
-#include <utility>
 
 #include <ratekit/clock/any_clock.hpp>
 #include <ratekit/detail/permits/permit_wait.hpp>

@@ -24,15 +24,10 @@ inline bool isSettlement(const Operation& operation) noexcept {
          (operation.verb == Verb::Settle || operation.receipt->ledgerId != 0);
 }
 
-/// Whether it may lower the usage, which open tickets must learn of.
-inline bool lowersUsage(const Operation& operation) noexcept {
-  return operation.verb == Verb::Refund || operation.verb == Verb::Reset || operation.usesBooking();
-}
-
 /// The port of `Ledger::concerns`, before the outcome is known.
 inline bool concernsRecord(const Operation& operation) noexcept {
   if (operation.verb == Verb::Take || operation.verb == Verb::Charge) return operation.receipt != nullptr;
-  return lowersUsage(operation) && !operation.changesNothing();
+  return operation.mayLowerUsage() && !operation.changesNothing();
 }
 
 inline std::string_view verbOf(const Operation& operation) noexcept {
@@ -82,7 +77,7 @@ inline Arguments encodeArguments(const Operation& operation, Time now, bool isSu
     extra[0] = floorMicros(now) - floorMicros(operation.takenAt);
   } else if (operation.verb == Verb::Block) {
     extra[0] = operation.span == forever ? endless : ceilMicros(operation.span);
-  } else if (const Receipt* receipt = operation.receipt; declaresRecord && !lowersUsage(operation)) {
+  } else if (const Receipt* receipt = operation.receipt; declaresRecord && !operation.mayLowerUsage()) {
     extra[4] = receipt->parts;
     if (receipt->extra > 0) extra[5] = receipt->extra;
   } else if (isSettlement(operation)) {

@@ -203,11 +203,10 @@ class RedisStore final : public Store {
 
   /// The shortest timeout of the limiters that take part holds.
   static std::chrono::nanoseconds timeoutOf(const ScriptSequence& sequence) {
-    Nanos timeout = maxPeriod;
-    for (const Entry& entry : sequence.entries()) {
-      timeout = least(timeout, storeOf(*entry.operation).shared_.options.timeout.value);
-    }
-    return std::chrono::nanoseconds{timeout};
+    auto timeout = std::chrono::nanoseconds{maxPeriod};
+    for (const Entry& entry : sequence.entries())
+      timeout = least(timeout, storeOf(*entry.operation).shared_.sender.timeout());
+    return timeout;
   }
 
   /// False if there is another command to send.
@@ -225,7 +224,7 @@ class RedisStore final : public Store {
         "a ticket gives nothing back: its record cannot be read, or could not be written at the take";
     for (const Entry& entry : sequence.entries()) {
       if (!entry.isLast || entry.operation->result.isConfirmed) continue;
-      storeOf(*entry.operation).shared_.complain(status == Status::Failed ? causeOf(reply) : noRecord);
+      storeOf(*entry.operation).shared_.sender.complain(status == Status::Failed ? causeOf(reply) : noRecord);
     }
     return true;
   }

@@ -26,7 +26,6 @@ class ScriptCommand {
   }
   ScriptCommand(const ScriptCommand&) = delete;
   ScriptCommand& operator=(const ScriptCommand&) = delete;
-  ~ScriptCommand() = default;
 
   [[nodiscard]] std::string_view routingKey() const noexcept { return words_[3]; }
   [[nodiscard]] std::span<const std::string_view> words() const noexcept { return words_; }

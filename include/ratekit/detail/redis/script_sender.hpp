@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdio>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -7,28 +9,48 @@
 #include <string>
 #include <utility>
 
+#include <ratekit/clock/clock.hpp>
 #include <ratekit/detail/redis/client/breaker.hpp>
 #include <ratekit/detail/redis/script_command.hpp>
 #include <ratekit/detail/store/operation.hpp>
 #include <ratekit/detail/vocabulary/fail.hpp>
+#include <ratekit/detail/vocabulary/text.hpp>
 #include <ratekit/redis/transport.hpp>
 
 namespace ratekit::redis::detail {
 
-inline void checkNameAndTimeout(const std::string& name, ratekit::detail::DurationArg timeout) {
-  using namespace ratekit::detail;
-  if (timeout.value <= 0) fail("timeout is ", timeout.value, " ns; expected more than 0");
-  if (name.size() > maxKeyBytes)
-    fail("name is ", static_cast<Count>(name.size()), " bytes long; expected at most 1024");
+using namespace ratekit::detail;
+
+/// Of a reply that is not the script's answer.
+inline std::string causeOf(const Reply& reply) {
+  return reply.text.empty() ? "the reply is not that of a ratekit script" : reply.text;
 }
 
 /// Sends a limiter's scripts through any transport. One that is gone, throws or keeps failing gives a `Failure`.
 /// Thread-safe.
 class ScriptSender {
  public:
-  explicit ScriptSender(Transport& transport) : transport_{transport} {}
+  /// It refers to `options`: those of a rate limiter, or of a concurrency limiter.
+  ScriptSender(Transport& transport, const auto& options)
+      : transport_{transport}, name_{options.name}, onError_{options.onError}, timeout_{options.timeout.value} {
+    if (timeout_ <= 0) fail("timeout is ", timeout_, " ns; expected more than 0");
+    if (name_.size() > maxKeyBytes)
+      fail("name is ", static_cast<Count>(name_.size()), " bytes long; expected at most 1024");
+  }
 
   [[nodiscard]] Transport& transport() const noexcept { return transport_; }
+  [[nodiscard]] std::chrono::nanoseconds timeout() const noexcept {
+    return std::chrono::nanoseconds{least(timeout_, maxPeriod)};
+  }
+
+  /// Tells the limiter's `onError` why a call failed, or without one, standard error once in 10 s.
+  void complain(const std::string& cause) {
+    if (onError_) return onError_(cause);
+    const Time now = toTime(std::chrono::steady_clock::now());
+    Time due = nextComplaint_;
+    if (now < due || !nextComplaint_.compare_exchange_strong(due, after(now, 10'000'000'000))) return;
+    std::fprintf(stderr, "ratekit: the Redis limiter %s: %s\n", quote(name_).c_str(), cause.c_str());
+  }
 
   Reply send(ScriptCommand& command, Deadline deadline) {
     Admission admission = admit(deadline);
@@ -76,6 +98,10 @@ class ScriptSender {
   }
 
   Transport& transport_;
+  const std::string& name_;
+  const std::function<void(const std::string&)>& onError_;
+  Nanos timeout_;
+  std::atomic<Time> nextComplaint_{longAgo};
   std::weak_ptr<const void> transportLife_ = TransportAccess::life(transport_);
   std::shared_ptr<Breaker> breaker_ = std::make_shared<Breaker>();
 };

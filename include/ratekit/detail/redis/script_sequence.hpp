@@ -64,7 +64,7 @@ class ScriptSequence {
     if (sent.record.empty() || isSettlement(*sent.operation) || !(isMigrating || error.isError("NOPERM"))) {
       return Status::Failed;
     }
-    if (!isMigrating || !lowersUsage(*sent.operation)) return repeatWithoutRecord();
+    if (!isMigrating || !sent.operation->mayLowerUsage()) return repeatWithoutRecord();
     // A record that missed this change would let its tickets give back what is no longer theirs.
     deletion_.emplace(deleteScript(), 1, std::vector<std::string_view>{sent.record});
     return Status::SendNext;

@@ -7,7 +7,6 @@
 
 #include <ratekit/detail/keyed/keyed_store.hpp>
 #include <ratekit/detail/redis/call_tally.hpp>
-#include <ratekit/detail/redis/complaints.hpp>
 #include <ratekit/detail/redis/fallback.hpp>
 #include <ratekit/detail/redis/key_name.hpp>
 #include <ratekit/detail/redis/lines.hpp>
@@ -25,8 +24,7 @@ class SharedState {
       : options{std::move(chosen)},
         clock{supplied.value_or(AnyClock{})},
         isClockSupplied{supplied.has_value()},
-        sender{transport} {
-    checkNameAndTimeout(options.name, options.timeout);
+        sender{transport, options} {
     std::shared_ptr<Store> standIn;
     if (options.onFailure.value == OnFailure::Local) {
       // In place of the server's clock, one with the same windows and calendar.
@@ -48,8 +46,6 @@ class SharedState {
     if (isClockSupplied) settingsFor(policy, clock.get());
   }
 
-  void complain(const std::string& cause) { complaints_.report(options.onError, options.name, cause); }
-
   const Options options;
   const ClockHolder<AnyClock> clock;
   const bool isClockSupplied;
@@ -67,11 +63,10 @@ class SharedState {
         std::make_shared<UnnamedLimiter>(UnnamedLimiter{keyName("", policy, "", options.colocate), policy.toString()});
     const std::optional<std::string> other = TransportAccess::unnamed(transport).add(unnamed_);
     if (!other) return;
-    complain("the limiters of " + *other + " and " + policy.toString() +
-             " both have the default name, and so share one count for each key; give each a name of its own");
+    sender.complain("the limiters of " + *other + " and " + policy.toString() +
+                    " both have the default name, and so share one count for each key; give each a name of its own");
   }
 
-  Complaints complaints_;
   std::shared_ptr<UnnamedLimiter> unnamed_;
 };
 

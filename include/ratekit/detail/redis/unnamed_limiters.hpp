@@ -22,7 +22,6 @@ class UnnamedLimiters {
   // A copy of a transport has limiters of its own.
   UnnamedLimiters(const UnnamedLimiters& /*other*/) noexcept {}
   UnnamedLimiters& operator=(const UnnamedLimiters& /*other*/) noexcept { return *this; }  // NOLINT(*-self-assignment)
-  ~UnnamedLimiters() = default;
 
   /// Returns the policy of a living limiter with the same keys and another policy, the first time that the two meet.
   std::optional<std::string> add(const std::shared_ptr<UnnamedLimiter>& added) {

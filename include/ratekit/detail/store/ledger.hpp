@@ -62,7 +62,7 @@ class Ledger {
   static bool concerns(const Operation& operation) noexcept {
     if (operation.verb == Verb::Take) return operation.receipt != nullptr && operation.result.amount > 0;
     if (operation.verb == Verb::Charge) return operation.receipt != nullptr;  // a settlement above the estimate
-    return operation.verb == Verb::Refund || operation.verb == Verb::Reset || operation.usesBooking();
+    return operation.mayLowerUsage();
   }
 
   /// Whether the ticket's take is one of this ledger's, and may have something to give back.

@@ -16,7 +16,7 @@ namespace ratekit::detail {
 class Line;
 class Waiter;
 
-/// One waiter's place in the line of one limit. Times are by that limit's clock. The line's lock guards it.
+/// One waiter in the line of one limit. Times are by that limit's clock. The line's lock guards it.
 struct QueueEntry {
   enum class State : std::uint8_t { Out, Waiting, Delayed };
 

@@ -147,6 +147,10 @@ struct Operation {
   [[nodiscard]] bool usesBooking() const noexcept {
     return verb == Verb::Undo || verb == Verb::Cancel || verb == Verb::Settle;
   }
+  /// Open tickets must learn of such a change.
+  [[nodiscard]] bool mayLowerUsage() const noexcept {
+    return verb == Verb::Refund || verb == Verb::Reset || usesBooking();
+  }
   [[nodiscard]] bool changesNothing() const noexcept {
     return verb == Verb::Block ? span <= 0 : (verb == Verb::Charge || verb == Verb::Refund) && n == 0;
   }

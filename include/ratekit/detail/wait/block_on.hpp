@@ -10,8 +10,13 @@
 
 namespace ratekit::detail {
 
-inline void wakeWaiters(Operation& operation, Change change) {
+/// Nobody arranges a list of one, so its operation may have no location yet.
+inline void ensureLocated(Operation& operation) {
   if (operation.location.part == 0 && operation.isInMemory()) operation.store->locate(operation);
+}
+
+inline void wakeWaiters(Operation& operation, Change change) {
+  ensureLocated(operation);
   if (const std::shared_ptr<Line> line = operation.store->findLine(operation)) {
     Waiter::wake(*line, operation.store->clockOf(operation), change);
   }

@@ -3,7 +3,6 @@
 #include <concepts>
 #include <memory>
 #include <tuple>
-#include <type_traits>
 #include <utility>
 
 #include <ratekit/detail/vocabulary/on_exit.hpp>

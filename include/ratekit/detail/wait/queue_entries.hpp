@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <span>
 
 #include <ratekit/detail/vocabulary/small_vector.hpp>
@@ -14,9 +13,7 @@ class QueueEntries {
  public:
   explicit QueueEntries(std::span<Operation> operations) {
     for (Operation& operation : operations) entries_.addMade([&] { return entryFor(operation); });
-    const auto precedes = [](const QueueEntry& a, const QueueEntry& b) {
-      return std::less{}(a.line.get(), b.line.get());
-    };
+    const auto precedes = [](const QueueEntry& a, const QueueEntry& b) { return a.line < b.line; };
     std::sort(items().begin(), items().end(), precedes);
   }
 

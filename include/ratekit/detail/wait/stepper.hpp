@@ -93,11 +93,9 @@ class Stepper {
  private:
   void begin(std::span<Operation> operations) { transaction_.emplace(applying_ = operations); }
 
-  /// Nobody arranges a list of one. It is located now, since after a cancellation its transport may be gone.
+  /// They are located now, since after a cancellation their transport may be gone.
   void locateAndBegin(std::span<Operation> operations) {
-    for (Operation& operation : operations) {
-      if (operation.location.part == 0 && operation.isInMemory()) operation.store->locate(operation);
-    }
+    for (Operation& operation : operations) ensureLocated(operation);
     begin(operations);
   }
 

@@ -80,7 +80,6 @@ class NeedList {
   }
   NeedList(const NeedList&) = delete;
   NeedList& operator=(const NeedList&) = delete;
-  ~NeedList() = default;
 
   [[nodiscard]] std::span<Operation> operations() noexcept { return operations_; }
 

@@ -151,7 +151,6 @@ class Settlement {
   Settlement() noexcept = default;
   Settlement(Settlement&&) noexcept = default;
   Settlement& operator=(Settlement&&) noexcept = default;
-  ~Settlement() = default;
 
   /// To be called before the operation is arranged and applied.
   void add(const Need& need, Operation& operation) {

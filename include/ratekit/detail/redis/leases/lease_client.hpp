@@ -1,24 +1,17 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <ratekit/clock/clock.hpp>
-#include <ratekit/detail/redis/complaints.hpp>
 #include <ratekit/detail/redis/leases/lease_script.hpp>
 #include <ratekit/detail/redis/script_sender.hpp>
-#include <ratekit/detail/store/operation.hpp>
-#include <ratekit/detail/vocabulary/fail.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
 #include <ratekit/redis/concurrency_options.hpp>
 
 namespace ratekit::redis::detail {
-
-using namespace ratekit::detail;
 
 /// Calls the lease script. Thread-safe.
 class LeaseClient {
@@ -30,8 +23,8 @@ class LeaseClient {
     Count used = 0;
   };
 
-  LeaseClient(Transport& transport, ConcurrencyOptions chosen) : options{std::move(chosen)}, sender_{transport} {
-    checkNameAndTimeout(options.name, options.timeout);
+  LeaseClient(Transport& transport, ConcurrencyOptions chosen)
+      : options{std::move(chosen)}, sender_{transport, options} {
     if (options.lease.value < 10'000'000 || options.lease.value > maxPeriod) {
       fail("lease is ", options.lease.value, " ns; expected 10 ms to 366 days");
     }
@@ -41,7 +34,7 @@ class LeaseClient {
   Answer call(const std::string& key, std::span<const std::string> changes, Count limit = 0) {
     const std::vector<std::string> arguments = argumentsOf(key, changes, limit);
     ScriptCommand command{leaseScript(), 1, {arguments.begin(), arguments.end()}};
-    return read(sender_.send(command, nextDeadline()));
+    return read(sender_.send(command, Deadline::clock::now() + sender_.timeout()));
   }
 
   /// Does not block. `done` may run on any thread, and after this is gone. The script itself is sent, since a second
@@ -50,7 +43,7 @@ class LeaseClient {
     const std::vector<std::string> arguments = argumentsOf(key, {&change, 1}, limit);
     ScriptCommand command{leaseScript(), 1, {arguments.begin(), arguments.end()}};
     command.useSource();
-    sender_.sendAsync(command, nextDeadline(), std::move(done));
+    sender_.sendAsync(command, Deadline::clock::now() + sender_.timeout(), std::move(done));
   }
 
   static bool isAnswer(const Reply& reply) noexcept { return reply.items.size() == 2; }
@@ -62,15 +55,11 @@ class LeaseClient {
     return {.mayHaveRun = reply.type == Reply::Type::Failure && reply.mayHaveRun};
   }
 
-  void complain(const std::string& cause) { complaints_.report(options.onError, options.name, cause); }
+  void complain(const std::string& cause) { sender_.complain(cause); }
 
   const ConcurrencyOptions options;
 
  private:
-  [[nodiscard]] Deadline nextDeadline() const {
-    return Deadline::clock::now() + std::chrono::nanoseconds{least(options.timeout.value, maxPeriod)};
-  }
-
   [[nodiscard]] std::vector<std::string> argumentsOf(const std::string& key, std::span<const std::string> changes,
                                                      Count limit) const {
     const Count leaseMillis = (options.lease.value + 999'999) / 1'000'000;
@@ -80,7 +69,6 @@ class LeaseClient {
   }
 
   ScriptSender sender_;
-  Complaints complaints_;
 };
 
 }  // namespace ratekit::redis::detail
