@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include <ratekit/clock/any_clock.hpp>
 #include <ratekit/detail/keyed/keyed_store.hpp>
 #include <ratekit/detail/redis/call_tally.hpp>
 #include <ratekit/detail/redis/fallback.hpp>
