@@ -17,7 +17,7 @@ namespace ratekit {
 /// It starts full, and while time moves forward it answers exactly as `TokenBucket` does. Whatever time does, it admits
 /// at most capacity + rate * (latest - earliest time seen), plus refunds. Every verb is thread-safe.
 template <ClockLike Clock = std::chrono::steady_clock>
-class AtomicBucket {
+class alignas(64) AtomicBucket {
  public:
   /// A plain number for `rate` is tokens per second. Throws on a zero rate, and on a capacity too large to be exact.
   constexpr AtomicBucket(detail::CountArg capacity, detail::RateArg rate, Clock clock = Clock())
@@ -96,21 +96,23 @@ class AtomicBucket {
     [[nodiscard]] bool isIdle() const noexcept { return (recent & idleBit) != 0; }
   };
 
-  /// The usual cases of `takeSlowly`. It reads the clock before the state, which is faster. But if another call gets in
-  /// between, the time is too old and hides tokens, so it refuses only on a state known to be older than the time.
+  /// The usual cases of `takeSlowly`. It touches nothing until it has read the clock, which is far faster among
+  /// threads. But then another call can get in between, and the time be too old for the state and hide tokens. So it
+  /// refuses only where `takeSlowly` has refused as many or fewer in the same state.
   RATEKIT_DETAIL_INLINE bool take(Count n, auto readTime) {
-    if (n <= 0 || n > capacity_) return n == 0;
-    const std::uint64_t olderState = lastRefused_.load(std::memory_order_acquire);
+    if (n <= 0) return n == 0;
     const Time now = readTime();
+    if (n > capacity_) return false;
     const std::uint64_t ticks = ticksAt(now);
     std::uint64_t fullAt = fullAt_.load();
     while (isWritable({fullAt, recent_.load()}, now)) {
       const auto level = static_cast<Ticks>(fullAt - ticks);
       if (level > roomFor(n)) {
-        if (fullAt_.load() == olderState) return false;
+        if (lastRefusal_.load() - hashOf(fullAt_.load()) <= static_cast<std::uint64_t>(n)) return false;
         break;
       }
       const std::uint64_t next = (level > 0 ? fullAt : ticks) + static_cast<std::uint64_t>(n * ticksPerToken_);
+      // No back-off: the loser now holds the cache line, and any pause only lengthens the slowest calls.
       if (fullAt_.compare_exchange_weak(fullAt, next)) return true;
     }
     return takeSlowly(n, readTime);
@@ -118,11 +120,11 @@ class AtomicBucket {
 
   RATEKIT_DETAIL_NOINLINE bool takeSlowly(Count n, auto readTime) {
     while (true) {
-      const State state = load();
+      const State state = load();  // before the clock, so that the time is never older than the state
       const Time now = readTime();
       const Ticks level = levelAt(state, now);
       if (level > roomFor(n)) {
-        lastRefused_.store(state.fullAt, std::memory_order_release);
+        lastRefusal_.store(hashOf(state.fullAt) + static_cast<std::uint64_t>(n), std::memory_order_release);
         return false;
       }
       if (trySetLevel(state, now, level + n * ticksPerToken_)) return true;
@@ -141,6 +143,8 @@ class AtomicBucket {
   [[nodiscard]] std::uint64_t ticksAt(Time time) const noexcept {
     return static_cast<std::uint64_t>(time) * static_cast<std::uint64_t>(ticksPerNano_);
   }
+
+  [[nodiscard]] static std::uint64_t hashOf(std::uint64_t fullAt) noexcept { return fullAt * 0x9E37'79B9'7F4A'7C15U; }
 
   /// The highest level at which `n` fits.
   [[nodiscard]] Ticks roomFor(Count n) const noexcept { return (capacity_ - n) * ticksPerToken_; }
@@ -178,7 +182,7 @@ class AtomicBucket {
 
   std::atomic<std::uint64_t> fullAt_{0};
   std::atomic<Time> recent_{detail::longAgo | idleBit};
-  std::atomic<std::uint64_t> lastRefused_{0};  // a value that `fullAt_` has had
+  std::atomic<std::uint64_t> lastRefusal_{0};  // the hash of the state, plus the n that it refused
   Count capacity_;
   Ticks ticksPerNano_ = 0;
   Ticks ticksPerToken_ = 0;

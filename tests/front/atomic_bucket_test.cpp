@@ -177,6 +177,7 @@ TEST_CASE("a call that is overtaken after it read the clock still gets an Atomic
   clock.interruption = [&] {
     clock.time.advance(pause);
     REQUIRE(bucket.consume());
+    REQUIRE_FALSE(bucket.consume(2));
   };
   clock.time.advance(1ms);
   CHECK(bucket.consume());
