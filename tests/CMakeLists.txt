@@ -138,7 +138,7 @@ if(TARGET ratekit::redis_tls AND TARGET ratekit::httplib AND TARGET ratekit::bea
               package/consumer/components.cpp package/consumer/format.cpp package/consumer/standalone_asio.cpp
               package/mixed_exceptions/with.cpp package/mixed_exceptions/without.cpp
               package/hidden_visibility/library.cpp package/hidden_visibility/main.cpp platform/bad_setting.cpp platform/windows_macros.cpp
-              weight/keyed.cpp weight/middleware.cpp)
+              weight/keyed.cpp weight/middleware.cpp weight/handler.cpp)
   target_link_libraries(ratekit_outside PRIVATE ${all_components})
   set_target_properties(ratekit_outside PROPERTIES UNITY_BUILD_BATCH_SIZE 1)
   include(headers.cmake)

@@ -50,14 +50,14 @@ auto asyncAdmit(const Middleware& middleware, const boost::beast::http::request_
 template <boost::asio::completion_token_for<detail::SettleSignature> Token>
 auto asyncSettle(const boost::asio::any_io_executor& executor, const Verdict& verdict, std::string_view rule,
                  detail::CountArg cost, Token&& token) {
-  return detail::startSettle(executor, detail::OpenCharges::prepare(verdict.open.get(), rule, cost),
+  return detail::startSettle(executor, detail::OpenCharges::prepare(detail::OpenCharges::of(verdict), rule, cost),
                              std::forward<Token>(token));
 }
 
 /// `verdict.finish(status)`, which does not block while Redis is given a cost back. It completes as `asyncSettle` does.
 template <boost::asio::completion_token_for<detail::SettleSignature> Token>
 auto asyncFinish(const boost::asio::any_io_executor& executor, const Verdict& verdict, int status, Token&& token) {
-  auto giveBack = verdict.open ? verdict.open->prepareGiveBack(status) : nullptr;
+  auto giveBack = verdict.open ? detail::OpenCharges::of(verdict)->prepareGiveBack(status) : nullptr;
   verdict.finish(status);
   return detail::startSettle(executor, giveBack ? std::move(giveBack) : std::make_shared<detail::Adjustments>(),
                              std::forward<Token>(token));

@@ -33,7 +33,7 @@ class RedisRules {
       detail::LimiterArg& limiter = rule.limiter;
       if (limiter.inFlight) {
         const auto semaphore = semaphoreOf(name);
-        limiter.gate = gateOf(semaphore, *limiter.inFlight);
+        limiter.gate = std::make_shared<Gate>(semaphore, limiter.inFlight->limit);
         limiter.inFlight.reset();
         used.push_back(semaphore);
       } else if (limiter.policy && !limiter.store) {
@@ -71,11 +71,17 @@ class RedisRules {
   }
 
   /// The limit comes with each call, since the rules of several reloads share the semaphore.
-  static detail::PermitGate gateOf(const std::shared_ptr<Semaphore>& semaphore, detail::Count limit) {
-    return {[semaphore, limit](std::string_view key, detail::Count n) { return semaphore->tryAcquire(key, n, limit); },
-            [limit](std::string_view /*key*/) { return limit; },
-            [semaphore](std::string_view key) { return semaphore->inFlight(key); }};
-  }
+  struct Gate final : detail::PermitGate {
+    Gate(std::shared_ptr<Semaphore> shared, detail::Count own) : semaphore{std::move(shared)}, places{own} {}
+    [[nodiscard]] Permit tryAcquire(std::string_view key, detail::Count n) const override {
+      return semaphore->tryAcquire(key, n, places);
+    }
+    [[nodiscard]] detail::Count limit(std::string_view /*key*/) const override { return places; }
+    [[nodiscard]] detail::Count inFlight(std::string_view key) const override { return semaphore->inFlight(key); }
+
+    std::shared_ptr<Semaphore> semaphore;
+    detail::Count places;
+  };
 
   redis::Transport* transport_;
   redis::Options options_;

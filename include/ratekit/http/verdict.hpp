@@ -8,10 +8,23 @@
 #include <vector>
 
 #include <ratekit/decision.hpp>
-#include <ratekit/detail/http/open_charges.hpp>
+#include <ratekit/detail/vocabulary/fail.hpp>
 #include <ratekit/http/request.hpp>
 
 namespace ratekit::http {
+
+namespace detail {
+/// Keeps the limiters' code out of the files that only finish or settle a verdict.
+class OpenChargesBase {
+ public:
+  virtual void finish(int status) noexcept = 0;
+  virtual bool settle(std::string_view rule, Count cost) = 0;
+  [[nodiscard]] virtual bool isSettled(std::string_view rule) const = 0;
+
+ protected:
+  ~OpenChargesBase() = default;
+};
+}  // namespace detail
 
 struct Header {
   std::string_view name;  ///< must outlive the verdict, as a literal does
@@ -21,12 +34,12 @@ struct Header {
 /// What to do with a request.
 struct Verdict {
   bool allowed = true;
-  std::chrono::nanoseconds delay{};             ///< if allowed: serve it after this long
-  std::vector<Header> headers{};                ///< for the response, either way
-  int status = 200;                             ///< if refused: 429, or 503 where the store is down
-  std::string contentType{};                    ///< if refused
-  std::string body{};                           ///< if refused
-  std::shared_ptr<detail::OpenCharges> open{};  ///< for the library's own use
+  std::chrono::nanoseconds delay{};                 ///< if allowed: serve it after this long
+  std::vector<Header> headers{};                    ///< for the response, either way
+  int status = 200;                                 ///< if refused: 429, or 503 where the store is down
+  std::string contentType{};                        ///< if refused
+  std::string body{};                               ///< if refused
+  std::shared_ptr<detail::OpenChargesBase> open{};  ///< for the library's own use
 
   explicit operator bool() const noexcept { return allowed; }
 
@@ -41,7 +54,8 @@ struct Verdict {
   /// Tells the true cost of the request to a rule that `settles`, once, as `Ticket::settle` does. It does nothing if
   /// the request was refused or the rule did not apply.
   bool settle(std::string_view rule, detail::CountArg cost) const {
-    return detail::OpenCharges::prepare(open.get(), rule, cost)->apply();
+    const detail::Count checked = detail::checkedAmount("settle", cost);
+    return !open || open->settle(rule, checked);
   }
 
   /// False while `settle` or `finish` can still change the rule's charge: at first, and after an attempt that is known

@@ -40,7 +40,7 @@ class Charges {
   Charges(const RuleSet& rules, const Request& request) : clients_{rules.clients}, request_{request} {
     RouteTable::Matches matches;
     for (const std::size_t match : rules.routes.find(request, matches)) {
-      if (!isExempt(rules.rules[match])) add(rules.rules[match]);
+      if (const PreparedRule& rule = *rules.rules[match]; !isExempt(rule)) add(rule);
     }
     items_ = charges_.items();
   }

@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include <ratekit/detail/http/open_charges.hpp>
 #include <ratekit/detail/http/report.hpp>
 #include <ratekit/detail/store/arrange.hpp>
 #include <ratekit/detail/store/joint_take.hpp>
@@ -26,7 +27,7 @@ class Check {
     if (charges_.items().empty()) return;
     for (Charge& charge : charges_.items()) {
       if (charge.rule->given.shadow || charge.rule->limit.gate() != nullptr) {
-        hasMoreThanRates_ = true;
+        hasPermitsOrShadows_ = true;
         if (charge.rule->limit.gate() == nullptr) shadows_.add(charge.operation(Verb::Take, indexOf(charge)));
       } else {
         prepare(added_.addMade([&] { return charge.operation(Verb::Take, indexOf(charge)); }));
@@ -37,7 +38,7 @@ class Check {
   }
 
   /// In place of applying `first()`: whether the short way was enough.
-  bool takeJointly() { return !open_ && !hasMoreThanRates_ && JointTake::attempt(rates_); }
+  bool takeJointly() { return !open_ && !hasPermitsOrShadows_ && JointTake::attempt(rates_); }
 
   /// To be called once.
   std::span<Operation> first() {
@@ -47,12 +48,10 @@ class Check {
            });
   }
 
-  [[nodiscard]] std::span<Operation> rates() const noexcept { return rates_; }
-
   std::span<Operation> next() {
     if (!std::exchange(areRatesRead_, true)) {
       readRates();
-      if (!hasMoreThanRates_) return {};
+      if (!hasPermitsOrShadows_) return {};
       if (decision_.allowed && !takePermits() && !rates_.empty()) {
         for (Operation& operation : rates_) operation.verb = Verb::Undo;
         return rates_;
@@ -163,8 +162,8 @@ class Check {
   /// where that takes no round trip.
   std::span<Operation> nextShadow() {
     if (shadowsAsked_ > 0) readShadow(shadows_.items()[shadowsAsked_ - 1]);
-    while (shadowsDone_ < charges_.items().size()) {
-      Charge& charge = charges_.items()[shadowsDone_++];
+    while (nextCharge_ < charges_.items().size()) {
+      Charge& charge = charges_.items()[nextCharge_++];
       if (!charge.rule->given.shadow) continue;
       if (charge.rule->limit.gate() == nullptr) {
         Operation& operation = shadows_.items()[shadowsAsked_++];
@@ -194,34 +193,32 @@ class Check {
   std::span<Operation> rates_;
   std::shared_ptr<OpenCharges> open_;  // if a charge can still change, or permits are held
   Time wallClock_ = 0;
-  bool hasMoreThanRates_ = false;
+  bool hasPermitsOrShadows_ = false;
 
   bool areRatesRead_ = false;
   const Charge* deciding_ = nullptr;  // of the rules that are enforced
   Decision decision_{.allowed = true, .reason = Reason::Ok};
-  std::size_t shadowsDone_ = 0;
+  std::size_t nextCharge_ = 0;
   SmallVector<Operation, 2> shadows_;  // of rates; all are kept, so that a cancellation can give them back
   std::size_t shadowsAsked_ = 0;
 };
 
 /// Takes a check through its steps on the calling thread.
-inline Verdict runToEnd(Check& check, const RuleSet& rules) {
-  if (!check.takeJointly()) {
-    applyAll(check.first(), [&rules](const Operation& refused) { return rules.mayLookUp(refused); });
-  }
+inline Verdict checkUnder(const RuleSet& rules, const Request& request) {
+  Check check{rules, request};
+  const auto mayLookUp = [&rules](const Operation& refused) { return rules.mayLookUp(refused); };
+  if (!check.takeJointly()) applyAll(check.first(), mayLookUp);
   for (std::span<Operation> next; !(next = check.next()).empty();) applyAll(next);
   return check.verdict();
 }
 
-/// The same, and through the delay of a leaky bucket.
-inline Verdict admit(const RuleSet& rules, const Request& request) {
-  Check check{rules, request};
-  Verdict verdict = runToEnd(check, rules);
+/// The same, and through the delay of a leaky bucket. Nothing can cut that short, so it needs no `Waiter`.
+inline Verdict admitUnder(const RuleSet& rules, const Request& request) {
+  Verdict verdict = checkUnder(rules, request);
   if (verdict.delay.count() == 0) return verdict;
-  ThreadSignal signal;
-  QueueEntry entry{check.rates().data(), std::make_shared<Line>(), rules.clock()};
-  Waiter waiter{check.rates(), entry, std::exchange(verdict.delay, {}).count(), signal};
-  blockOn(waiter, signal);
+  const ClockRef clock = rules.clock();
+  const Time end = after(clock.now(), std::exchange(verdict.delay, {}).count());
+  for (ThreadSignal signal; clock.now() < end; signal.clear()) clock.sleep({end}, signal);
   return verdict;
 }
 

@@ -10,6 +10,7 @@
 #include <ratekit/detail/http/permit_gate.hpp>
 #include <ratekit/http/in_flight.hpp>
 #include <ratekit/http/request.hpp>
+#include <ratekit/keyed_concurrency_limiter.hpp>
 #include <ratekit/keyed_limiter.hpp>
 
 namespace ratekit::http::detail {
@@ -19,6 +20,13 @@ template <class L>
 concept BringsPolicy = requires(const L& limiter) {
   { limiter.policy() } -> std::same_as<const Policy&>;
   { LimiterAccess::store(limiter) } -> std::convertible_to<std::shared_ptr<Store>>;
+};
+
+/// A bare `InFlight`. It brings the code of its limiter along, so that a program without one does not compile that.
+struct BareInFlight {
+  Count limit;
+  std::shared_ptr<PermitGate> (*makeGate)(Count limit);
+  void (*setLimit)(PermitGate& made, Count limit);
 };
 
 /// What a rule's `limiter` may be.
@@ -36,10 +44,17 @@ struct LimiterArg {
   template <BringsPolicy L>
   LimiterArg(const L& limiter) : store{LimiterAccess::store(limiter)}, policy{limiter.policy()} {}
 
-  LimiterArg(InFlight bare) : inFlight{checkedCount("InFlight", bare.limit)} {}
+  template <class Semaphore = KeyedSemaphore<std::string>>
+  LimiterArg(InFlight bare)
+      : inFlight{
+            {checkedCount("InFlight", bare.limit),
+             [](Count limit) { return gateOf(std::make_shared<Semaphore>(limit, unlimited, unlimited, AnyClock{})); },
+             [](PermitGate& made, Count limit) {
+               static_cast<SemaphoreGate<Semaphore>&>(made).semaphore->setLimit(limit);
+             }}} {}
 
   template <PermitLimiter L>
-  LimiterArg(const L& limiter) : gate{PermitGate::of(limiter)} {}
+  LimiterArg(const L& limiter) : gate{gateOf(SemaphoreAccess::of(limiter))} {}
   // NOLINTEND(google-explicit-constructor)
 
   [[nodiscard]] bool limitsWorkInFlight() const noexcept { return inFlight || gate; }
@@ -47,8 +62,8 @@ struct LimiterArg {
   std::shared_ptr<Store> store;
   std::optional<Policy> policy;                         // that comes with each call; without a store, a bare one
   std::function<Policy(std::string_view)> policyOfKey;  // where none does
-  std::optional<Count> inFlight;
-  std::optional<PermitGate> gate;  // in place of a store
+  std::optional<BareInFlight> inFlight;
+  std::shared_ptr<PermitGate> gate;  // in place of a store
 };
 
 }  // namespace ratekit::http::detail

@@ -11,6 +11,7 @@
 #include <ratekit/detail/http/tally.hpp>
 #include <ratekit/detail/keyed/lists/settlement.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
+#include <ratekit/http/verdict.hpp>
 
 namespace ratekit::http::detail {
 
@@ -27,18 +28,23 @@ struct TicketTerms {
 
 /// What one request holds until it is answered: charges that can still be settled, and permits. All copies of its
 /// verdict share them.
-class OpenCharges {
+class OpenCharges final : public OpenChargesBase {
  public:
+  /// Null if the verdict holds nothing.
+  static OpenCharges* of(const Verdict& verdict) noexcept { return static_cast<OpenCharges*>(verdict.open.get()); }
+
   std::shared_ptr<const std::vector<std::string>> settlingRules;  // the names of all rules that settle
   std::vector<std::shared_ptr<const TicketTerms>> charged;  // in the settlement's order; null where nothing was taken
   Settlement settlement;
   std::vector<TalliedPermit> permits;
 
-  void finish(int status) noexcept {
+  void finish(int status) noexcept override {
     giveBack(status);
     if (isFinished_.exchange(true)) return;
     for (TalliedPermit& permit : permits) permit.end(status == 503 || status == 504 ? &Permit::drop : &Permit::release);
   }
+
+  bool settle(std::string_view rule, Count cost) override { return prepare(this, rule, cost)->apply(); }
 
   /// To the rules that do not count `status`. Should that throw, the cost stays charged.
   void giveBack(int status) noexcept {
@@ -60,7 +66,7 @@ class OpenCharges {
   }
 
   /// Whether neither `settle` nor `finish` can change the rule's charge any more.
-  [[nodiscard]] bool isSettled(std::string_view rule) const {
+  [[nodiscard]] bool isSettled(std::string_view rule) const override {
     const std::size_t index = indexOf(rule);
     if (index == charged.size() || settlement.isSettled(index)) return true;
     return status_ != unanswered && !isUncounted(index) && !settles(rule);

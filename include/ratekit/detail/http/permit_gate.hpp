@@ -1,7 +1,8 @@
 #pragma once
 
-#include <functional>
+#include <memory>
 #include <string_view>
+#include <utility>
 
 #include <ratekit/detail/permits/permit_verbs.hpp>
 
@@ -17,37 +18,48 @@ concept PermitLimiter = requires(const L& limiter) {
   { limiter.tryAcquire(1) } -> std::same_as<Permit>;
 };
 
-/// Any limit on work in flight, as a rule uses it. It shares the limiter's state, so the limiter may be moved.
-struct PermitGate {
-  std::function<Permit(std::string_view key, Count n)> tryAcquire;
-  std::function<Count(std::string_view key)> limit;
-  std::function<Count(std::string_view key)> inFlight;
-
-  template <PermitLimiter L>
-  static PermitGate of(const L& limiter) {
-    const auto semaphore = SemaphoreAccess::of(limiter);
-    return {[semaphore]([[maybe_unused]] std::string_view key, Count n) {
-              if constexpr (requires { semaphore->tryAcquire(key, n); }) {
-                return semaphore->tryAcquire(key, n);
-              } else {
-                return semaphore->tryAcquire(n);
-              }
-            },
-            [semaphore]([[maybe_unused]] std::string_view key) {
-              if constexpr (requires { semaphore->limit(key); }) {
-                return semaphore->limit(key);
-              } else {
-                return semaphore->limit();
-              }
-            },
-            [semaphore]([[maybe_unused]] std::string_view key) {
-              if constexpr (requires { semaphore->inFlight(key); }) {
-                return semaphore->inFlight(key);
-              } else {
-                return semaphore->inFlight();
-              }
-            }};
-  }
+/// Any limit on work in flight, as a rule uses it.
+class PermitGate {
+ public:
+  virtual ~PermitGate() = default;
+  [[nodiscard]] virtual Permit tryAcquire(std::string_view key, Count n) const = 0;
+  [[nodiscard]] virtual Count limit(std::string_view key) const = 0;
+  [[nodiscard]] virtual Count inFlight(std::string_view key) const = 0;
 };
+
+/// It shares a limiter's state, so the limiter may be moved.
+template <class Semaphore>
+struct SemaphoreGate final : PermitGate {
+  explicit SemaphoreGate(std::shared_ptr<Semaphore> shared) noexcept : semaphore{std::move(shared)} {}
+
+  [[nodiscard]] Permit tryAcquire([[maybe_unused]] std::string_view key, Count n) const override {
+    if constexpr (requires { semaphore->tryAcquire(key, n); }) {
+      return semaphore->tryAcquire(key, n);
+    } else {
+      return semaphore->tryAcquire(n);
+    }
+  }
+  [[nodiscard]] Count limit([[maybe_unused]] std::string_view key) const override {
+    if constexpr (requires { semaphore->limit(key); }) {
+      return semaphore->limit(key);
+    } else {
+      return semaphore->limit();
+    }
+  }
+  [[nodiscard]] Count inFlight([[maybe_unused]] std::string_view key) const override {
+    if constexpr (requires { semaphore->inFlight(key); }) {
+      return semaphore->inFlight(key);
+    } else {
+      return semaphore->inFlight();
+    }
+  }
+
+  std::shared_ptr<Semaphore> semaphore;
+};
+
+template <class Semaphore>
+std::shared_ptr<PermitGate> gateOf(std::shared_ptr<Semaphore> semaphore) {
+  return std::make_shared<SemaphoreGate<Semaphore>>(std::move(semaphore));
+}
 
 }  // namespace ratekit::http::detail

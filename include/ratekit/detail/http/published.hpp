@@ -4,7 +4,6 @@
 #include <memory>
 #include <mutex>
 #include <utility>
-#include <vector>
 
 #include <ratekit/detail/http/stripes.hpp>
 #include <ratekit/detail/store/version_lock.hpp>
@@ -28,11 +27,9 @@ class Published {
       std::shared_ptr<const T> to;
       std::array<char, cacheLine> padding{};
     };
-    std::vector<std::shared_ptr<const T>> values;
-    while (values.size() < slots_.all().size()) {
-      values.emplace_back(std::make_shared<Reference>(Reference{value}), value.get());
-    }
-    auto next = values.begin();
+    std::array<std::shared_ptr<const T>, Stripes<Slot>::count> values;
+    for (auto& each : values) each = {std::make_shared<Reference>(Reference{value}), value.get()};
+    auto* next = values.data();
     for (Slot& slot : slots_.all()) {
       const std::lock_guard lock{slot.lock};
       slot.value.swap(*next++);

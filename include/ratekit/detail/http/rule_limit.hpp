@@ -8,7 +8,6 @@
 #include <ratekit/clock/any_clock.hpp>
 #include <ratekit/detail/http/limiter_arg.hpp>
 #include <ratekit/detail/http/own_stores.hpp>
-#include <ratekit/keyed_concurrency_limiter.hpp>
 
 namespace ratekit::http::detail {
 
@@ -16,14 +15,13 @@ namespace ratekit::http::detail {
 /// own, which it hands on to the next rule of its name.
 class RuleLimit {
  public:
-  /// Changes nothing in `before`, until `takeOver`. With `hasTickets`, its charges may be settled after a reload.
+  /// `given` must outlive it. Changes nothing in `before`, until `takeOver`. With `hasTickets`, its charges may be
+  /// settled after a reload.
   RuleLimit(const LimiterArg& given, const std::optional<AnyClock>& clock, bool hasTickets, const RuleLimit* before)
       : given_{given}, store_{given.store}, gate_{given.gate} {
     if (given.inFlight) {
-      ownPermits_ = before != nullptr && before->ownPermits_
-                        ? before->ownPermits_
-                        : std::make_shared<KeyedConcurrencyLimiter<>>(*given.inFlight);
-      gate_ = PermitGate::of(*ownPermits_);
+      const bool isHandedOn = before != nullptr && before->given_.inFlight;
+      gate_ = isHandedOn ? before->gate_ : given.inFlight->makeGate(given.inFlight->limit);
     } else if (given.policy && !given.store) {
       own_ = before != nullptr && before->own_ ? before->own_ : OwnStores{*given.policy, clock};
       store_ = own_->storeFor(*given.policy);
@@ -34,12 +32,12 @@ class RuleLimit {
 
   /// Gives the limiter that was handed on this rule's limit. What is used stays used.
   void takeOver() const {
-    if (ownPermits_ && given_.inFlight) ownPermits_->setLimit(*given_.inFlight);
+    if (given_.inFlight) given_.inFlight->setLimit(*gate_, given_.inFlight->limit);
     if (own_ && given_.policy) own_->adopt(*given_.policy);
   }
 
   /// Null unless the rule limits work in flight. Then it has no store.
-  [[nodiscard]] const PermitGate* gate() const noexcept { return gate_ ? &*gate_ : nullptr; }
+  [[nodiscard]] const PermitGate* gate() const noexcept { return gate_.get(); }
 
   [[nodiscard]] const std::shared_ptr<Store>& storeFor(const Policy* plan) const noexcept {
     return plan != nullptr && own_ ? own_->storeFor(*plan) : store_;
@@ -74,13 +72,12 @@ class RuleLimit {
   }
 
  private:
-  LimiterArg given_;
+  const LimiterArg& given_;
   std::shared_ptr<Store> store_;
-  std::optional<PermitGate> gate_;
+  std::shared_ptr<PermitGate> gate_;
 
   bool bringsPolicy_ = true;  // a store of its own has the policy already, until the next reload
   std::optional<OwnStores> own_;
-  std::shared_ptr<KeyedConcurrencyLimiter<>> ownPermits_;
 };
 
 }  // namespace ratekit::http::detail

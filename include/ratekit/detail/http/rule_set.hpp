@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -14,6 +15,7 @@
 
 #include <ratekit/detail/http/clients.hpp>
 #include <ratekit/detail/http/headers.hpp>
+#include <ratekit/detail/http/lookup_throttle.hpp>
 #include <ratekit/detail/http/route_table.hpp>
 #include <ratekit/detail/http/rule_limit.hpp>
 #include <ratekit/http/rule.hpp>
@@ -41,7 +43,7 @@ struct PreparedRule {
   /// `before` is the rule of the same name that it replaces, if any.
   PreparedRule(const Rule& rule, const Options& options, const PreparedRule* before)
       : given{rule},
-        limit{rule.limiter, options.clock, rule.settles || !rule.countStatus.empty(),
+        limit{given.limiter, options.clock, rule.settles || !rule.countStatus.empty(),
               before != nullptr ? &before->limit : nullptr},
         quotedName{detail::quotedName(rule.name)},
         tally{before != nullptr ? before->tally : std::make_shared<Tally>()} {
@@ -52,6 +54,10 @@ struct PreparedRule {
       ticket = std::make_shared<TicketTerms>(TicketTerms{rule.name, rule.countStatus, limit.storeFor(nullptr)});
     }
   }
+
+  PreparedRule(const PreparedRule&) = delete;
+  PreparedRule& operator=(const PreparedRule&) = delete;
+  ~PreparedRule() = default;
 
   /// `sender()` is asked only where the rule's own function gives no key.
   [[nodiscard]] std::string keyOf(const Request& request, const Clients& clients, std::invocable auto sender) const {
@@ -73,25 +79,28 @@ struct PreparedRule {
 class RuleSet {
  public:
   /// Changes nothing in `before`.
-  RuleSet(const std::vector<Rule>& given, Options chosen, const RuleSet* before = nullptr)
+  RuleSet(std::span<const Rule> given, Options&& chosen, const RuleSet* before = nullptr)
       : options{std::move(chosen)},
         clients{options.trustedProxies, options.ipv6Prefix, options.clientHeader},
-        clock_{options.clock.value_or(AnyClock{})},
-        lookups_{Policy::slidingLog(1, std::chrono::seconds{1}), clock_.get(), {.maxKeys = 10'000}} {
-    rules.reserve(given.size());
+        clock_{options.clock.value_or(AnyClock{})} {
     for (const Rule& rule : given) {
-      requireNewName(rule.name, byName_.emplace(rule.name, rules.size()).second);
+      requireNewName(rule.name, find(rule.name) == nullptr);
       routes.add(rule.method, rule.path);
-      const PreparedRule& added =
-          rules.emplace_back(rule, options, before != nullptr ? before->find(rule.name) : nullptr);
+      const PreparedRule& added = *rules.emplace_back(
+          std::make_unique<PreparedRule>(rule, options, before != nullptr ? before->find(rule.name) : nullptr));
+      byName_.emplace(added.given.name, &added);
       if ((added.ticket || added.limit.gate() != nullptr) && ruleToFinish_ == nullptr) ruleToFinish_ = &added;
       if (rule.settles) settlingRules->push_back(rule.name);
     }
   }
 
+  RuleSet(const RuleSet&) = delete;
+  RuleSet& operator=(const RuleSet&) = delete;
+  ~RuleSet() = default;
+
   [[nodiscard]] const PreparedRule* find(std::string_view name) const noexcept {
     const auto found = byName_.find(name);
-    return found != byName_.end() ? &rules[found->second] : nullptr;
+    return found != byName_.end() ? found->second : nullptr;
   }
 
   /// For a caller that drops a verdict before the response is sent.
@@ -110,18 +119,20 @@ class RuleSet {
   }
 
   /// A flood that a rule in memory refuses must not reach Redis. Its waits are looked up once a second for each key.
-  [[nodiscard]] bool mayLookUp(const Operation& refused) const { return lookups_.consume(refused.location.hash); }
+  [[nodiscard]] bool mayLookUp(const Operation& refused) const {
+    return lookups_.tryPass(refused.location.hash, clock_.now());
+  }
 
   Options options;
   Clients clients;
   RouteTable routes;  // numbered as `rules` are
-  std::vector<PreparedRule> rules;
+  std::vector<std::unique_ptr<const PreparedRule>> rules;
   std::shared_ptr<std::vector<std::string>> settlingRules = std::make_shared<std::vector<std::string>>();
 
  private:
   ClockHolder<AnyClock> clock_;
-  KeyedLimiter<std::uint64_t, AnyClock> lookups_;
-  std::map<std::string, std::size_t, std::less<>> byName_;
+  mutable LookupThrottle lookups_;
+  std::map<std::string_view, const PreparedRule*> byName_;
   const PreparedRule* ruleToFinish_ = nullptr;
 };
 

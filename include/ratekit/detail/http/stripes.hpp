@@ -12,6 +12,8 @@ namespace ratekit::detail {
 template <class T>
 class Stripes {
  public:
+  static constexpr std::size_t count = 16;
+
   struct alignas(cacheLine) Stripe : T {};
 
   /// The calling thread's, which other threads may share.
@@ -24,8 +26,6 @@ class Stripes {
   [[nodiscard]] auto& all() noexcept { return stripes_; }
 
  private:
-  static constexpr std::size_t count = 16;
-
   std::array<Stripe, count> stripes_{};
 };
 

@@ -1,0 +1,81 @@
+#pragma once
+
+// All that a request's handler needs, at a small part of the compile time. The one source file that makes, reloads or
+// inspects a middleware includes http/middleware.hpp.
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ratekit/http/request.hpp>
+#include <ratekit/http/verdict.hpp>
+
+namespace ratekit::http {
+
+class ClientLimits;
+struct Options;
+struct Rule;
+struct RuleCounts;
+
+namespace detail {
+struct MiddlewareAccess;
+
+/// Keeps the limiters' code out of the files that only call a middleware.
+class Checker {
+ public:
+  virtual Verdict check(const Request& request) = 0;
+  virtual Verdict admit(const Request& request) = 0;
+
+ protected:
+  ~Checker() = default;
+};
+}  // namespace detail
+
+/// Turns requests into verdicts, for any framework. Thread-safe. Copies share their rules, limits and counts.
+///
+/// For each request call `admit`, or `check` where the thread must not sleep. `reload` changes the rules, `counts` and
+/// `metrics` tell what they have done, and `client` finds one client's limits, to inspect, reset or block.
+class Middleware {
+ public:
+  /// Charges the request to its rules. It does not wait out a delay.
+  [[nodiscard]] Verdict check(const Request& request) const { return checker_->check(request); }
+
+  /// Like `check`, but blocks through the delay of a leaky bucket.
+  [[nodiscard]] Verdict admit(const Request& request) const { return checker_->admit(request); }
+
+  // The rest need http/middleware.hpp.
+
+  /// Every rule that matches a request applies to it. `options` may be left out.
+  inline explicit Middleware(const std::vector<Rule>& rules, Options options);
+  inline explicit Middleware(Rule rule, Options options);
+
+  /// Puts other rules in force, under traffic. It converts and cuts nothing: a rule's usage and blocks last while its
+  /// name does. If it throws for a bad rule, the old ones stay.
+  inline void reload(const std::vector<Rule>& rules) const;
+
+  /// The same with other options, hooks included. Only the clock stays.
+  inline void reload(const std::vector<Rule>& rules, Options options) const;
+
+  /// One for each rule, in their order.
+  [[nodiscard]] inline std::vector<RuleCounts> counts() const;
+
+  /// The counts as a page for Prometheus, of the type "text/plain; version=0.0.4".
+  [[nodiscard]] inline std::string metrics() const;
+
+  /// The limits that a request like this one counts against.
+  [[nodiscard]] inline ClientLimits client(const Request& request) const;
+
+  /// One rule's limit on the client that sends this API key, token or query value.
+  [[nodiscard]] inline ClientLimits clientByApiKey(std::string_view rule, std::string_view apiKey) const;
+
+  /// The same by the key as it is stored, which an `Event` or `addressKey` gives.
+  [[nodiscard]] inline ClientLimits clientByKey(std::string_view rule, std::string_view key) const;
+
+ private:
+  friend detail::MiddlewareAccess;
+
+  std::shared_ptr<detail::Checker> checker_;
+};
+
+}  // namespace ratekit::http
