@@ -7,7 +7,7 @@
 #include <utility>
 
 #include <ratekit/clock/clock.hpp>
-#include <ratekit/rate.hpp>
+#include <ratekit/detail/vocabulary/rate.hpp>
 
 namespace ratekit {
 

@@ -1,112 +1,22 @@
 #pragma once
 
-#include <array>
-#include <chrono>
-#include <compare>
-#include <concepts>
-#include <cstdint>
-#include <cstdio>
-#include <iosfwd>
-#include <string>
-#include <string_view>
+// `Rate`, `perSecond` and its kin are in detail/vocabulary/rate.hpp. This adds their text.
 
-#include <ratekit/detail/vocabulary/fail.hpp>
 #include <ratekit/detail/vocabulary/formattable.hpp>
+#include <ratekit/detail/vocabulary/rate.hpp>
 #include <ratekit/detail/vocabulary/rate_text.hpp>
-#include <ratekit/detail/vocabulary/simplest_fraction.hpp>
-#include <ratekit/detail/vocabulary/wide.hpp>
 #include <ratekit/parsed.hpp>
 
 namespace ratekit {
 
-/// So many per period, as an exact fraction. It is kept as written and compared by value: 60/min equals 1/s.
-class Rate {
- public:
-  /// The zero rate, which never refills.
-  constexpr Rate() noexcept = default;
-
-  /// `count` is 0 to 10^15 and `period` 1 ns to 366 days.
-  constexpr Rate(detail::CountArg count, detail::DurationArg period)
-      : count_{detail::checkedCount("the rate's count", count)},
-        period_{detail::checkedPeriod("the rate's period", period)} {}
-
-  /// Reads "100/min", "100 per Minute", "10r/s", "5/10s", "0.5/s" or "10MiB/s".
-  static Parsed<Rate> tryParse(std::string_view text) {
-    const auto rate = detail::parseRate(text);
-    if (!rate) return detail::ParseError{rate.error()};
-    return Rate{rate.value().count, std::chrono::nanoseconds{rate.value().period}};
-  }
-  static Rate parse(std::string_view text) { return tryParse(text).value(); }
-
-  [[nodiscard]] constexpr std::int64_t count() const noexcept { return count_; }
-  [[nodiscard]] constexpr std::chrono::nanoseconds period() const noexcept { return std::chrono::nanoseconds{period_}; }
-  [[nodiscard]] std::string toString() const { return std::to_string(count_) + '/' + detail::periodToString(period_); }
-
-  friend constexpr bool operator==(Rate a, Rate b) noexcept { return std::is_eq(a <=> b); }
-  friend constexpr std::weak_ordering operator<=>(Rate a, Rate b) noexcept {
-    const detail::Wide left = detail::product(a.count_, b.period_);
-    const detail::Wide right = detail::product(b.count_, a.period_);
-    if (left == right) return std::weak_ordering::equivalent;
-    return left < right ? std::weak_ordering::less : std::weak_ordering::greater;
-  }
-
-  template <class Traits>
-  friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, Rate rate) {
-    return out << rate.toString();
-  }
-
- private:
-  detail::Count count_ = 0;
-  detail::Nanos period_ = 1'000'000'000;
-};
-
-namespace detail {
-
-template <class T>
-concept Number = std::integral<T> || std::floating_point<T>;
-
-[[noreturn]] inline void failRate(double count) {
-  std::array<char, 32> text{};
-  std::snprintf(text.data(), text.size(), "%g", count);
-  fail("the rate's count is ", text.data(), "; expected 0, or from one in 366 days to 10^15 (not negative, not NaN)");
+inline Parsed<Rate> Rate::tryParse(std::string_view text) {
+  const auto rate = detail::parseRate(text);
+  if (!rate) return detail::ParseError{rate.error()};
+  return Rate{rate.value().count, std::chrono::nanoseconds{rate.value().period}};
 }
 
-template <Number T>
-constexpr Rate ratePer(T count, std::chrono::nanoseconds unit) {
-  if constexpr (std::integral<T>) {
-    return {count, unit};
-  } else {
-    const auto value = static_cast<double>(count);
-    if (value > 0 && value <= static_cast<double>(maxCount)) {
-      if (const auto ratio = simplestFraction(value, maxCount, maxPeriod / unit.count())) {
-        return {ratio->above, unit * ratio->below};
-      }
-      // No whole number of units makes a period that is in range, but a number of nanoseconds may.
-      if (const auto ratio = simplestFraction(value / static_cast<double>(unit.count()), maxCount, maxPeriod)) {
-        return {ratio->above, std::chrono::nanoseconds{ratio->below}};
-      }
-    }
-    if (!(value >= 0 && value <= 0)) failRate(value);
-    return {0, unit};
-  }
-}
+inline Rate Rate::parse(std::string_view text) { return tryParse(text).value(); }
 
-/// A rate as a parameter: a plain number is so many per second.
-struct RateArg {
-  constexpr RateArg(Rate rate) noexcept : value{rate} {}  // NOLINT(google-explicit-constructor)
-  constexpr RateArg(CountArg count, DurationArg period) : value{count, period} {}
-  template <Number T>
-  constexpr RateArg(T count) : value{ratePer(count, std::chrono::seconds{1})} {}  // NOLINT(google-explicit-constructor)
-
-  Rate value;
-};
-
-}  // namespace detail
-
-/// A floating count is read as the simplest fraction within one part in 10^9: `perSecond(1.0 / 3)` is 1 per 3 s.
-constexpr Rate perSecond(detail::Number auto count) { return detail::ratePer(count, std::chrono::seconds{1}); }
-constexpr Rate perMinute(detail::Number auto count) { return detail::ratePer(count, std::chrono::minutes{1}); }
-constexpr Rate perHour(detail::Number auto count) { return detail::ratePer(count, std::chrono::hours{1}); }
-constexpr Rate perDay(detail::Number auto count) { return detail::ratePer(count, std::chrono::hours{24}); }
+inline std::string Rate::toString() const { return std::to_string(count_) + '/' + detail::periodToString(period_); }
 
 }  // namespace ratekit

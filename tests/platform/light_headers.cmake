@@ -9,6 +9,6 @@ endforeach()
 
 execute_process(COMMAND ${compiler} -std=c++20 -I${include} -M -x c++ ${include}/ratekit/atomic_bucket.hpp
                 OUTPUT_VARIABLE files COMMAND_ERROR_IS_FATAL ANY)
-if(files MATCHES "(ratekit/detail/(algorithm|clock|store|wait|front|keyed)/[a-z_/]+.hpp)")
+if(files MATCHES "(ratekit/detail/(algorithm|clock|store|wait|front|keyed)/[a-z_/]+.hpp|rate_text.hpp|/stop_token)")
   message(FATAL_ERROR "atomic_bucket.hpp includes ${CMAKE_MATCH_1}")
 endif()
