@@ -67,8 +67,9 @@ class Clients {
   void appendKey(std::string& key, const Sender& sender) const {
     if (!sender.address) {
       key += "unknown";
-    } else if (Address::isBareV4(sender.text)) {
-      key += sender.text;  // it has only one spelling
+    } else if (isDigit(sender.text.front()) && isDigit(sender.text.back()) &&
+               sender.text.find(':') == std::string_view::npos) {
+      key += sender.text;  // IPv4 with nothing around it, which has only one spelling
     } else {
       key += sender.address->toKey(ipv6Prefix_);
     }

@@ -132,13 +132,15 @@ inline void refuse(Verdict& verdict, const Decision& decision, const std::string
   verdict.allowed = false;
   verdict.status = storeIsDown ? 503 : 429;
   if (decision.retryAfter != never) addNumber(verdict.headers, "Retry-After", secondsUp(decision.retryAfter.count()));
-  verdict.contentType.append("application/problem+json");
+  // Views, whose sizes are known at compile time even where `append` is not inlined.
+  using namespace std::string_view_literals;
+  verdict.contentType.append("application/problem+json"sv);
   verdict.body.reserve(160 + name.size());
-  verdict.body.append(R"({"type":"https://iana.org/assignments/http-problem-types#)")
-      .append(storeIsDown ? R"(temporary-reduced-capacity","title":"Service Unavailable","status":503)"
-                          : R"(quota-exceeded","title":"Too Many Requests","status":429)");
+  verdict.body.append(R"({"type":"https://iana.org/assignments/http-problem-types#)"sv)
+      .append(storeIsDown ? R"(temporary-reduced-capacity","title":"Service Unavailable","status":503)"sv
+                          : R"(quota-exceeded","title":"Too Many Requests","status":429)"sv);
   if (decision.retryAfter == never) appendNeverDetail(verdict.body, decision);
-  verdict.body.append(R"(,"violated-policies":[)").append(name).append("]}");
+  verdict.body.append(R"(,"violated-policies":[)"sv).append(name).append("]}"sv);
 }
 
 }  // namespace ratekit::http::detail
