@@ -24,6 +24,7 @@ struct AdaptiveOptions {
 
 /// A `ConcurrencyLimiter` that finds its own limit from how long its permits are held: enough to keep what it guards
 /// busy, with only a short queue. See also `Permit::drop` and `Permit::ignore`. Thread-safe and move-only.
+/// Verbs, in detail/permits/permit_verbs.hpp: tryAcquire, acquire and acquireFor, which each return a `Permit`.
 class AdaptiveLimiter : public detail::PermitVerbs<AdaptiveLimiter> {
  public:
   AdaptiveLimiter() : AdaptiveLimiter{AdaptiveOptions{}} {}

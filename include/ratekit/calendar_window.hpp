@@ -11,6 +11,8 @@ namespace ratekit {
 
 /// Admits `limit` in each day, week, month or year: `CalendarWindow{10'000, Calendar::monthly()}`. Its clock must count
 /// from 1970.
+/// Verbs, in detail/front/basic_limiter.hpp: consume, decide, peek, consumeUpTo; wait, waitFor, waitUpTo; charge,
+/// refund; available, usage, capacity, clock; blockFor, unblock, reset.
 template <ClockLike Clock = std::chrono::system_clock, detail::Threading Threading = detail::DefaultThreading>
 class CalendarWindow : public detail::BasicLimiter<detail::CalendarAlgorithm, Clock, Threading> {
   using Algorithm = detail::CalendarAlgorithm;
@@ -23,7 +25,7 @@ class CalendarWindow : public detail::BasicLimiter<detail::CalendarAlgorithm, Cl
 
   /// Changes the settings while in use. What is used stays used.
   void reconfigure(detail::CountArg limit, Calendar calendar) {
-    this->changeSettings([next = Algorithm::settings(limit, calendar)](Algorithm::Settings /*old*/) { return next; });
+    this->replaceSettings(Algorithm::settings(limit, calendar));
   }
 
   /// Changes the limit and keeps the calendar.

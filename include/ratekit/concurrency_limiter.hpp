@@ -1,6 +1,5 @@
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -18,6 +17,7 @@ struct ConcurrencyOptions {
 
 /// Limits how much work is in flight at once. Waiters are served in order, and nobody overtakes them. The clock only
 /// times waits. Thread-safe and move-only.
+/// Verbs, in detail/permits/permit_verbs.hpp: tryAcquire, acquire and acquireFor, which each return a `Permit`.
 class ConcurrencyLimiter : public detail::PermitVerbs<ConcurrencyLimiter> {
  public:
   explicit ConcurrencyLimiter(detail::CountArg limit, ConcurrencyOptions options = {}, const AnyClock& clock = {})

@@ -43,8 +43,7 @@ class FairLimiter {
 
   /// Blocks until the key has been served `n`. An n above the capacity is served in pieces.
   void wait(View key, detail::CountArg n = 1) {
-    detail::FairWait request = enqueue(key, n.value, false);
-    detail::blockOn(request.operation(), {}).valueOrThrow();
+    detail::blockOn(enqueue(key, n.value, false).operation(), {}).valueOrThrow();
   }
 
   /// False if the time ran out first. The pieces served by then stay spent.

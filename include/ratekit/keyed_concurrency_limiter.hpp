@@ -23,6 +23,7 @@ struct KeyedConcurrencyOptions {
 
 /// A `ConcurrencyLimiter` for each key, with the same verbs, key first. Waiters are served in order, but one that its
 /// own key's limit holds back holds up no other key. An idle key takes no memory. Thread-safe and move-only.
+/// Verbs, in detail/permits/permit_verbs.hpp: tryAcquire, acquire and acquireFor, which each return a `Permit`.
 template <KeyLike Key = std::string, ClockLike Clock = AnyClock>
 class KeyedConcurrencyLimiter
     : public detail::KeyedPermitVerbs<KeyedConcurrencyLimiter<Key, Clock>, detail::KeyView<Key>> {

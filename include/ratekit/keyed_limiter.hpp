@@ -20,6 +20,8 @@ namespace ratekit {
 
 /// One limit for each key: a user, an API key, an endpoint. It decides exactly as one single limiter per key would, and
 /// has the same verbs, key first. Keys at rest are forgotten as it is used. Thread-safe and move-only.
+/// Verbs, in detail/keyed/{basic_keyed_limiter,keyed_verbs}.hpp: consume, decide, peek, consumeUpTo, consumeEach; wait,
+/// waitFor, waitUpTo; charge, refund; available, usage; blockFor, unblock, reset.
 template <KeyLike Key = std::string, ClockLike Clock = std::chrono::steady_clock>
 class KeyedLimiter : public detail::BasicKeyedLimiter<KeyedLimiter<Key, Clock>, Key, Clock> {
   using View = detail::KeyView<Key>;

@@ -12,6 +12,8 @@ namespace ratekit {
 /// spaces it evenly. `consume` only meters: to pace, `wait`, or honour `Decision::delay`.
 ///
 /// nginx's `burst=B delay=D` is `LeakyBucket{B + 1, rate, DelayAfter{D}}`.
+/// Verbs, in detail/front/basic_limiter.hpp: consume, decide, peek, consumeUpTo; wait, waitFor, waitUpTo; charge,
+/// refund; available, usage, capacity, clock; blockFor, unblock, reset.
 template <ClockLike Clock = std::chrono::steady_clock, detail::Threading Threading = detail::DefaultThreading>
 class LeakyBucket : public detail::BasicBucket<Clock, Threading> {
   using Base = detail::BasicBucket<Clock, Threading>;

@@ -42,10 +42,9 @@ class [[nodiscard]] Permit {
 
   Permit(Permit&& other) noexcept { takeOver(other); }
   Permit& operator=(Permit&& other) noexcept {
-    if (this != &other) {
-      release();
-      takeOver(other);
-    }
+    if (this == &other) return *this;
+    release();
+    takeOver(other);
     return *this;
   }
   ~Permit() { release(); }
@@ -87,7 +86,6 @@ class [[nodiscard]] Permit {
 };
 
 namespace detail {
-
 struct PermitAccess {
   static Permit granted(PermitSource& source, Grant grant, Reason reason = Reason::Ok) noexcept {
     return {&source, grant, reason, true};
@@ -100,6 +98,6 @@ struct PermitAccess {
     return refused(n < 0 ? Reason::Invalid : n > (limit > 0 ? limit : maxCount) ? Reason::TooLarge : Reason::Limited);
   }
 };
-
 }  // namespace detail
+
 }  // namespace ratekit

@@ -9,6 +9,8 @@
 namespace ratekit {
 
 /// One limit whose algorithm is chosen at run time. Every call takes a short lock.
+/// Verbs, in detail/front/basic_limiter.hpp: consume, decide, peek, consumeUpTo; wait, waitFor, waitUpTo; charge,
+/// refund; available, usage, capacity, clock; blockFor, unblock, reset.
 template <ClockLike Clock = std::chrono::steady_clock, detail::Threading Threading = detail::DefaultThreading>
 class PolicyLimiter : public detail::BasicLimiter<detail::AnyAlgorithm, Clock, Threading> {
  public:
@@ -21,9 +23,7 @@ class PolicyLimiter : public detail::BasicLimiter<detail::AnyAlgorithm, Clock, T
   [[nodiscard]] Policy policy() const { return detail::PolicyAccess::policy(this->settings()); }
 
   /// Changes the policy, even to another algorithm, while in use. What is used stays used.
-  void reconfigure(const Policy& policy) {
-    this->changeSettings([&next = detail::settingsFor(policy, this->clock())](const auto& /*old*/) { return next; });
-  }
+  void reconfigure(const Policy& policy) { this->replaceSettings(detail::settingsFor(policy, this->clock())); }
 };
 
 }  // namespace ratekit

@@ -13,7 +13,9 @@ namespace ratekit {
 /// capacity + rate * t.
 ///
 /// Use `consume` to drop what is over the limit, `decide` to tell the caller when to come back, `wait` to slow down
-/// instead, and `reserve` to schedule the work yourself. The shared verbs are in detail/front/basic_limiter.hpp.
+/// instead, and `reserve` to schedule the work yourself.
+/// Verbs, in detail/front/basic_limiter.hpp: consume, decide, peek, consumeUpTo; wait, waitFor, waitUpTo; charge,
+/// refund; available, usage, capacity, clock; blockFor, unblock, reset.
 template <ClockLike Clock = std::chrono::steady_clock, detail::Threading Threading = detail::DefaultThreading>
 class TokenBucket : public detail::BasicBucket<Clock, Threading> {
   using Base = detail::BasicBucket<Clock, Threading>;

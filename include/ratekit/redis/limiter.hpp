@@ -20,6 +20,8 @@ struct StackAccess;
 /// call, and means what it does on a `KeyedLimiter`. Thread-safe. Copies are the same limit.
 ///
 /// When the store fails, a call returns within the timeout, does not throw, and follows `onFailure`.
+/// Verbs, key first, in detail/keyed/keyed_verbs.hpp: consume, decide, peek, consumeUpTo; wait, waitFor, waitUpTo;
+/// charge, refund; available; blockFor, unblock, reset.
 class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, AnyClock> {
  public:
   /// Goes by the server's clock. `transport` must outlive the limiter.

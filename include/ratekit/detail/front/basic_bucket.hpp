@@ -24,10 +24,6 @@ class BasicBucket : public BasicLimiter<BucketAlgorithm, Clock, T> {
  protected:
   using Base::Base;
 
-  void replaceSettings(const BucketAlgorithm::Settings& settings) {
-    this->changeSettings([&](const BucketAlgorithm::Settings& /*old*/) { return settings; });
-  }
-
   /// Books `n` if `delayOf(meter)` is at most `maxWait`.
   template <class DelayOf>
   Reservation book(Count n, DurationArg maxWait, DelayOf delayOf) {

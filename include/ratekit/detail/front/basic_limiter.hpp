@@ -149,25 +149,31 @@ class BasicLimiter {
     });
   }
 
-  void giveBack(Count n, Time takenAt) {
 #ifdef RATEKIT_NO_THREADS
+  void giveBack(Count n, Time takenAt) {
     change([=](Meter<A>& meter) { meter.refund(n, takenAt); });
+  }
+  void cancel(const Booking& booking) {
+    change([&](Meter<A>& meter) { meter.cancel(booking); });
+  }
+  void wake(Change /*change*/) {}
 #else
+  void giveBack(Count n, Time takenAt) {
     Operation refund = operation(n, Verb::Refund);  // by way of the store, so that open tickets hear of it
     refund.takenAt = takenAt;
     applyOne(refund);
-#endif
   }
 
   void cancel(const Booking& booking) {
-#ifdef RATEKIT_NO_THREADS
-    change([&](Meter<A>& meter) { meter.cancel(booking); });
-#else
     Operation undo = operation(0, Verb::Cancel);
     undo.booking = booking;
     applyOne(undo);
-#endif
   }
+
+  void wake([[maybe_unused]] Change change) {
+    if constexpr (std::same_as<T, Synchronized>) Waiter::wake(limit_.line, ClockRef{limit_.clock}, change);
+  }
+#endif
 
   /// Replaces the settings with `next(settings)`. What is used stays used.
   template <class Next>
@@ -179,15 +185,13 @@ class BasicLimiter {
     });
   }
 
+  void replaceSettings(const Settings& next) {
+    changeSettings([&](const Settings& /*old*/) { return next; });
+  }
+
   [[nodiscard]] Settings settings() const {
     const Locked locked{limit_.cell};
     return limit_.cell.edit([](Record<A>& record) { return record.settings; });
-  }
-
-  void wake([[maybe_unused]] Change change) {
-#ifndef RATEKIT_NO_THREADS
-    if constexpr (std::same_as<T, Synchronized>) Waiter::wake(limit_.line, ClockRef{limit_.clock}, change);
-#endif
   }
 
  private:

@@ -12,9 +12,7 @@ template <Algorithm A, ClockLike Clock, Threading T>
 class BasicWindow : public BasicLimiter<A, Clock, T> {
  public:
   /// Changes the settings while in use. What is used stays used.
-  void reconfigure(CountArg limit, DurationArg window) {
-    this->changeSettings([next = Window::settings(limit, window)](Window::Settings /*old*/) { return next; });
-  }
+  void reconfigure(CountArg limit, DurationArg window) { this->replaceSettings(Window::settings(limit, window)); }
 
   /// Changes the limit and keeps the window.
   void reconfigure(CountArg limit) {
