@@ -19,6 +19,18 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(--param=ggc-min-heapsize=1000000)  # collecting garbage less often saves a tenth of the time
 endif()
 
+# The default linker takes seconds over the many small sections of an unoptimised program.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_EXE_LINKER_FLAGS MATCHES -fuse-ld)
+  include(CheckLinkerFlag)
+  foreach(linker IN ITEMS lld gold)
+    check_linker_flag(CXX -fuse-ld=${linker} RATEKIT_LINKS_WITH_${linker})
+    if(RATEKIT_LINKS_WITH_${linker})
+      add_link_options(-fuse-ld=${linker})
+      break()
+    endif()
+  endforeach()
+endif()
+
 # Parsing the library once saves each program that includes all of it some three seconds.
 option(RATEKIT_PRECOMPILE "Share one precompiled ratekit.hpp among the tests and examples" OFF)
 if(RATEKIT_PRECOMPILE)

@@ -5,7 +5,7 @@
 
 namespace {
 
-struct Watched {
+struct WatchedRules {
   http::Middleware of(const std::vector<http::Rule>& rules) {
     const auto noteIn = [](std::string& log) {
       return [&log](const http::Event& event) {
@@ -27,7 +27,7 @@ std::string outcomesOf(const http::RuleCounts& counts) {
 
 }  // namespace
 
-TEST_CASE_METHOD(Watched, "a shadow rule counts and reports, and changes nothing for the rule beside it") {
+TEST_CASE_METHOD(WatchedRules, "a shadow rule counts and reports, and changes nothing for the rule beside it") {
   const http::Middleware limits = of({{.name = "trial", .limiter = Policy::parse("leaky-bucket 2/min"), .shadow = true},
                                       {.name = "real", .limiter = Policy::parse("3/min")}});
   for (const char* remaining : {"2", "1", "0"}) {
@@ -43,7 +43,7 @@ TEST_CASE_METHOD(Watched, "a shadow rule counts and reports, and changes nothing
   CHECK(outcomesOf(limits.counts().at(1)) == "3 1 0 0");
 }
 
-TEST_CASE_METHOD(Watched, "shadow rules alone add no header, and none holds back another") {
+TEST_CASE_METHOD(WatchedRules, "shadow rules alone add no header, and none holds back another") {
   const http::Middleware limits = of({{.name = "wide", .limiter = Policy::parse("2/min"), .shadow = true},
                                       {.name = "places", .limiter = http::InFlight{1}, .shadow = true}});
   const std::array verdicts{limits.check({}), limits.check({}), limits.check({})};
@@ -56,7 +56,7 @@ TEST_CASE_METHOD(Watched, "shadow rules alone add no header, and none holds back
   CHECK(outcomesOf(limits.counts().at(1)) == "1 0 2 0");
 }
 
-TEST_CASE_METHOD(Watched,
+TEST_CASE_METHOD(WatchedRules,
                  "a request that one rule refuses is charged to no other, in shadow or not, and counted by none") {
   const http::Middleware limits = of({{.name = "trial", .limiter = Policy::parse("5/min"), .shadow = true},
                                       {.name = "rate", .limiter = Policy::parse("5/min")},
@@ -71,7 +71,7 @@ TEST_CASE_METHOD(Watched,
   CHECK(outcomesOf(limits.counts().at(3)) == "0 1 0 0");
 }
 
-TEST_CASE_METHOD(Watched, "two rules on one limit each report") {
+TEST_CASE_METHOD(WatchedRules, "two rules on one limit each report") {
   KeyedLimiter<std::string, AnyClock> shared{Policy::parse("2/min"), clock};
   const http::Middleware limits = of({{.name = "a", .limiter = shared}, {.name = "b", .limiter = shared}});
   CHECK(admittedOf(limits, {}, 2) == 1);
@@ -190,7 +190,7 @@ TEST_CASE("support looks at, blocks and resets one client, and no other") {
   CHECK_COMPLAINS("key is empty", limits.clientByApiKey("api", " "));
 }
 
-TEST_CASE_METHOD(Watched, "a request that no rule matches passes bare, and no hook hears of it") {
+TEST_CASE_METHOD(WatchedRules, "a request that no rule matches passes bare, and no hook hears of it") {
   const http::Middleware limits = of({{.name = "login", .path = "/login", .limiter = Policy::parse("1/min")}});
   const http::Verdict verdict = limits.check({.path = "/other"});
   CHECK(verdict);
