@@ -129,10 +129,15 @@ if(TARGET ratekit_replay)
 endif()
 
 if(NOT MSVC)
-  ratekit_program(ratekit_bare_bucket platform/bare_bucket.cpp)
-  target_compile_options(ratekit_bare_bucket PRIVATE -DRATEKIT_NO_THREADS -fno-exceptions -fno-rtti)
-  set_target_properties(ratekit_bare_bucket PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
-  add_test(NAME bare_bucket COMMAND ratekit_bare_bucket)
+  foreach(name IN ITEMS bare_bucket bare_atomic_bucket)
+    ratekit_program(ratekit_${name} platform/${name}.cpp)
+    target_compile_options(ratekit_${name} PRIVATE -DRATEKIT_NO_THREADS -fno-exceptions -fno-rtti)
+    set_target_properties(ratekit_${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+    add_test(NAME ${name} COMMAND ratekit_${name})
+  endforeach()
+  add_test(NAME needs_cpp20
+           COMMAND ${CMAKE_COMMAND} -Dcompiler=${CMAKE_CXX_COMPILER} -Dinclude=${PROJECT_SOURCE_DIR}/include
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/platform/needs_cpp20.cmake)
   add_test(NAME light_headers
            COMMAND ${CMAKE_COMMAND} -Dcompiler=${CMAKE_CXX_COMPILER} -Dinclude=${PROJECT_SOURCE_DIR}/include
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/platform/light_headers.cmake)
