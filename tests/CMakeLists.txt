@@ -71,7 +71,9 @@ endif()
 
 find_program(RATEKIT_CURL curl)
 if(TARGET ratekit_api_server AND TARGET ratekit_redis_server AND RATEKIT_CURL)
-  ratekit_test(server THREADS http/*.cpp pacer/*.cpp LINK ratekit::httplib ratekit::config)
+  ratekit_test(server THREADS http/*.cpp http/fwd/*.cpp pacer/*.cpp LINK ratekit::httplib ratekit::config)
+  # It must see middleware_fwd.hpp alone.
+  set_source_files_properties(http/fwd/handler.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
   target_compile_definitions(ratekit_server_test PRIVATE RATEKIT_API_SERVER="$<TARGET_FILE:ratekit_api_server>"
                                                          RATEKIT_API_CLIENT="$<TARGET_FILE:ratekit_api_client>")
   add_dependencies(ratekit_server_test ratekit_api_server ratekit_api_client)

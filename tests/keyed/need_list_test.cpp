@@ -1,4 +1,3 @@
-#include <stop_token>
 #include <vector>
 
 #include <ratekit/ratekit.hpp>
@@ -10,14 +9,17 @@ TEST_CASE("a list of needs that is made at run time can be waited on") {
   TokenBucket total{9, perHour(1), clock};
   KeyedLimiter perUser{Policy::tokenBucket(3, perHour(1)), clock};
   const std::vector needs{need(total, 2), need(perUser, "ada")};
-  std::stop_source source;
   waitAll(needs);
   CHECK(waitAllFor(0s, needs));
+  CHECK(total.available() == 5);
+#if RATEKIT_HAS_STOP_TOKEN
+  std::stop_source source;
   CHECK(waitAll(source.get_token(), needs));
   CHECK_FALSE(waitAllFor(0s, needs));
   source.request_stop();
   CHECK_FALSE(waitAll(source.get_token(), needs));
   CHECK(total.available() == 3);
+#endif
 }
 
 TEST_CASE("a limiter under a plan reports the plan") {

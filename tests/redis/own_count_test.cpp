@@ -1,4 +1,3 @@
-#include <stop_token>
 #include <string>
 #include <thread>
 
@@ -24,6 +23,7 @@ struct WithOwnCount {
 
 }  // namespace
 
+#if RATEKIT_HAS_STOP_TOKEN
 TEST_CASE_METHOD(WithOwnCount, "while Redis is down, inFlight counts the permits of this process") {
   const Permit held = limiter.acquire(std::stop_token{}, 2);
   REQUIRE(held);
@@ -44,6 +44,7 @@ TEST_CASE_METHOD(WithOwnCount, "a higher limit in Redis wakes those who wait") {
   waiter.join();
   CHECK(permit);
 }
+#endif
 
 TEST_CASE("the name of a limiter in Redis has at most 1,024 bytes") {
   RedisServer server;
