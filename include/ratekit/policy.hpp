@@ -52,12 +52,12 @@ class Policy {
   static constexpr Policy unlimited() noexcept { return {Algorithm::Unlimited, detail::UnlimitedAlgorithm::numbers}; }
 
   /// Reads "sliding-log 100/min", "leaky-bucket 10/s capacity=21 delay-after=8", "5/s" (a token bucket) or "unlimited".
-  static Parsed<Policy> tryParse(std::string_view text) {
+  RATEKIT_DETAIL_COLD static Parsed<Policy> tryParse(std::string_view text) {
     const auto settings = detail::parsePolicy(text);
     if (!settings) return detail::ParseError{settings.error()};
     return Policy{settings.value().kind, settings.value().numbers};
   }
-  static Policy parse(std::string_view text) { return tryParse(text).value(); }
+  RATEKIT_DETAIL_COLD static Policy parse(std::string_view text) { return tryParse(text).value(); }
 
   /// The text that `parse` reads back. Options at their defaults are left out.
   [[nodiscard]] std::string toString() const {

@@ -101,6 +101,7 @@ TEST_CASE("two keys never share a limit") {
 
   KeyedLimiter<Route> routes{one};
   for (int i = 0; i < 100; ++i) REQUIRE(admittedOf(2, routes, Route{std::to_string(i)}) == 1);
+  CHECK(routes.available(Route{"7"}) == 0);
 }
 
 TEST_CASE("an overlong key is refused and leaves no trace") {

@@ -130,6 +130,34 @@ TEST_CASE("traffic on one key clears away the others, and their memory") {
   CHECK(idle < 150'000);
 }
 
+TEST_CASE("keys that come back are kept while they rest, and go when they stay away") {
+  ByNumber keyed{Policy::parse("1000/s"), {.maxKeys = 5000, .whenFull = WhenFull::Refuse}};
+  const auto callEach = [&](int first) {
+    int admitted = 0;
+    for (int key = first; key < first + 5000; ++key, keyed.clock().advance(200us))
+      admitted += admittedOf(1, keyed, key);
+    return admitted;
+  };
+  for (int round = 0; round < 3; ++round) callEach(0);
+  const Allocations before = Allocations::soFar();
+  for (int round = 0; round < 20; ++round) callEach(0);
+  const std::int64_t calls = Allocations::soFar().calls - before.calls;
+  CHECK(calls == 0);
+  CHECK(keyed.size() == 5000);
+
+  SECTION("a full table gives them up at once") { CHECK(callEach(5000) == 5000); }
+  SECTION("so does sweep") {
+    keyed.clock().advance(1ms);
+    keyed.sweep();
+    CHECK(keyed.size() == 0);
+  }
+  SECTION("other traffic clears them away") {
+    keyed.clock().advance(13s);
+    admittedOf(5000, keyed, 0);
+    CHECK(keyed.size() == 1);
+  }
+}
+
 TEST_CASE("a call under a plan, and a decision on a list, allocate nothing") {
   ByNumber keyed{Policy::parse("100/s")};
   TokenBucket site{100};

@@ -38,7 +38,8 @@ struct AnyAlgorithm {
 
   template <class Use>
   RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT static auto dispatchOutOfLine(Kind kind, Use use) {
-    return withAlgorithm(kind, [&]<class A>(const AlgorithmRow<A>& /*row*/) { return use(A{}); });
+    constexpr auto afterBuckets = static_cast<std::size_t>(Kind::LeakyBucket) + 1;
+    return withAlgorithm<afterBuckets>(kind, [&]<class A>(const AlgorithmRow<A>& /*row*/) { return use(A{}); });
   }
 
   /// Returns `use(algorithm, settings, state)`, in the algorithm's own types.
@@ -116,16 +117,18 @@ struct AnyAlgorithm {
     write(settings, state, [=](auto a, auto&&... own) { a.take(own..., now, n); });
   }
 
-  static void giveBack(const Settings& settings, State& state, Time now, Count n, Time takenAt) {
-    write(settings, state, [=](auto a, auto&&... own) { a.giveBack(own..., now, n, takenAt); });
+  RATEKIT_DETAIL_COLD static void giveBack(const Settings& settings, State& state, Time now, Count n, Time takenAt) {
+    write(settings, state, [=](auto a, auto&&... own) RATEKIT_DETAIL_COLD { a.giveBack(own..., now, n, takenAt); });
   }
 
   static void roundUp(const Settings& settings, State& state) {
-    write(settings, state, [](auto a, auto&&... own) { a.roundUp(own...); });
+    if (settings.isBucket()) write(settings, state, [](auto a, auto&&... own) { a.roundUp(own...); });
   }
 
-  static void unbook(const Settings& settings, State& state, Time now, Booking booking, bool keepsQueue) {
-    write(settings, state, [=](auto a, auto&&... own) { a.unbook(own..., now, booking, keepsQueue); });
+  RATEKIT_DETAIL_COLD static void unbook(const Settings& settings, State& state, Time now, Booking booking,
+                                         bool keepsQueue) {
+    if (settings.isBucket())
+      write(settings, state, [=](auto a, auto&&... own) { a.unbook(own..., now, booking, keepsQueue); });
   }
 
   /// From one algorithm to another, the usage is rounded up and counts as taken just now.
@@ -146,15 +149,19 @@ struct AnyAlgorithm {
 using AnySettings = AnyAlgorithm::Settings;
 using AnyMeter = Meter<AnyAlgorithm>;
 
+template <class Use>
+RATEKIT_DETAIL_NOINLINE auto withAnyMeter(const AnySettings& settings, AnyState& state, Time now, Use use) {
+  Time blockedUntil = longAgo;
+  AnyMeter meter{settings, state, blockedUntil, now};
+  return use(meter);
+}
+
 /// Returns `use(meter)` on a state that has no block and no tag. For a bucket the algorithm is chosen once, not at
 /// every step, and the state stays in registers.
 template <class Use>
 RATEKIT_DETAIL_INLINE inline auto withUnblockedMeter(const AnySettings& settings, AnyState& state, Time now, Use use) {
+  if (!settings.isBucket()) return withAnyMeter(settings, state, now, use);
   Time blockedUntil = longAgo;
-  if (!settings.isBucket()) {
-    AnyMeter meter{settings, state, blockedUntil, now};
-    return use(meter);
-  }
   const BucketAlgorithm::Settings bucket = BucketAlgorithm::settingsOf(settings.numbers);
   BucketAlgorithm::State unpacked = BucketAlgorithm::unpack(state.time, state.untagged());
   Meter<BucketAlgorithm> meter{bucket, unpacked, blockedUntil, now};

@@ -51,7 +51,8 @@ struct CalendarWindows : WholeCounts {
   }
 
  private:
-  static constexpr std::chrono::sys_seconds endOf(const Settings& settings, std::chrono::sys_seconds time) noexcept {
+  RATEKIT_DETAIL_COLD static constexpr std::chrono::sys_seconds endOf(const Settings& settings,
+                                                                      std::chrono::sys_seconds time) noexcept {
     using namespace std::chrono;
     const sys_seconds start = startOf(settings.anchor);
     if (settings.period < month) {

@@ -27,7 +27,7 @@ inline constexpr std::array<CalendarUnit, 4> calendarUnits{{
 }};
 
 /// Reads a date, then perhaps a time, then perhaps "Z" or an offset. GCC 12 has no `std::chrono::parse`.
-inline Parsed<Calendar> parseAnchor(Calendar calendar, std::string_view typed) {
+RATEKIT_DETAIL_COLD inline Parsed<Calendar> parseAnchor(Calendar calendar, std::string_view typed) {
   using namespace std::chrono;
   std::string_view text = typed;
   bool isValid = true;
@@ -66,7 +66,8 @@ inline Parsed<Calendar> parseAnchor(Calendar calendar, std::string_view typed) {
 }
 
 /// `anchor` is the option's value, if it was given.
-inline Parsed<PolicyNumbers> parseCalendar(std::string_view rate, std::optional<std::string_view> anchor) {
+RATEKIT_DETAIL_COLD inline Parsed<PolicyNumbers> parseCalendar(std::string_view rate,
+                                                               std::optional<std::string_view> anchor) {
   const auto parts = splitRate(rate);
   const CalendarUnit* unit = nullptr;
   for (const CalendarUnit& each : calendarUnits) unit = parts && isOneOf((*parts)[1], each.names) ? &each : unit;

@@ -34,8 +34,6 @@ class Meter {
   [[nodiscard]] constexpr Time clock() const noexcept { return clock_; }
   [[nodiscard]] constexpr Time now() const noexcept { return now_; }
   [[nodiscard]] constexpr bool changed() const noexcept { return changed_; }
-  /// Whether the change may have brought rest, or a waiter's turn, nearer.
-  [[nodiscard]] constexpr bool eased() const noexcept { return eased_; }
   [[nodiscard]] constexpr bool blocked() const noexcept { return now_ < blockedUntil_; }
   [[nodiscard]] constexpr Count limit() const noexcept { return A::limit(settings_); }
   [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Count used() const noexcept { return A::used(settings_, state_, now_); }
@@ -54,7 +52,7 @@ class Meter {
     return byTheClock(blocked() ? most(wait, until(now_, blockedUntil_)) : wait);
   }
 
-  [[nodiscard]] constexpr Usage usage() const noexcept {
+  [[nodiscard]] RATEKIT_DETAIL_COLD constexpr Usage usage() const noexcept {
     const Nanos reset = A::hasPeriods(settings_) ? A::untilRestWith(settings_, state_, now_, 1)
                                                  : A::untilUsed(settings_, state_, now_, 0);
     return {used(), limit(), Span{byTheClock(reset)}, Span{byTheClock(until(now_, blockedUntil_))}};
@@ -91,7 +89,7 @@ class Meter {
   constexpr void refund(Count n, Time takenAt) {
     if (n == 0) return;
     A::giveBack(settings_, state_, now_, n, least(takenAt, now_));
-    changed_ = eased_ = true;
+    changed_ = true;
   }
 
   constexpr void blockFor(Nanos span) {
@@ -102,7 +100,7 @@ class Meter {
 
   constexpr void unblock() noexcept {
     blockedUntil_ = longAgo;
-    changed_ = eased_ = true;
+    changed_ = true;
   }
 
   /// It forgets the time too, so that it frees a limit which a wrong time stamp has stopped.
@@ -115,7 +113,7 @@ class Meter {
   constexpr void convert(const Settings& to) {
     A::convert(settings_, to, state_, now_);
     if (A::limit(to) == unlimited) blockedUntil_ = longAgo;
-    changed_ = eased_ = true;
+    changed_ = true;
   }
 
   /// How long until there is room for `n`. Above the limit that is an estimate, for `n` taken piece by piece.
@@ -140,7 +138,7 @@ class Meter {
     if (booking.n == 0 || booking.epoch != epoch_) return;
     if (!A::isContinuous(settings_)) return refund(booking.n, booking.time);
     A::unbook(settings_, state_, now_, booking, keepsQueue);
-    changed_ = eased_ = true;
+    changed_ = true;
   }
 
   /// How much more can be taken before the usage saturates.
@@ -161,12 +159,13 @@ class Meter {
 
   /// The answer to a request that takes nothing.
   [[nodiscard]] RATEKIT_DETAIL_INLINE constexpr Decision unchanged(Count n) const noexcept {
-    const Span resetAfter{untilUsed(0)};
-    if (n > 0 && n <= limit()) [[likely]] {
-      return {false, Reason::Limited, limit(), n == 1 ? 0 : available(), Span{untilUsed(limit() - n)}, resetAfter};
-    }
-    if (n == 0) return {true, Reason::Ok, limit(), available(), {}, resetAfter};
-    return {false, n < 0 ? Reason::Invalid : Reason::TooLarge, limit(), available(), never, resetAfter};
+    const bool isLimited = n > 0 && n <= limit();
+    const Reason reason = isLimited ? Reason::Limited
+                          : n == 0  ? Reason::Ok
+                          : n < 0   ? Reason::Invalid
+                                    : Reason::TooLarge;
+    const Span retryAfter = isLimited ? Span{untilUsed(limit() - n)} : n == 0 ? Span{} : never;
+    return {n == 0, reason, limit(), n == 1 ? 0 : available(), retryAfter, Span{untilUsed(0)}};
   }
 
   [[nodiscard]] constexpr Nanos byTheClock(Nanos wait) const noexcept {
@@ -186,7 +185,6 @@ class Meter {
   Time clock_ = 0;
   Time now_ = 0;
   bool changed_ = false;
-  bool eased_ = false;
 };
 
 }  // namespace ratekit::detail

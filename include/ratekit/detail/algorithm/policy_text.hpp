@@ -11,16 +11,18 @@
 namespace ratekit::detail {
 
 /// "sliding-log", "Sliding Log" and "sliding_log" are one name.
-inline bool isSameName(std::string_view typed, std::string_view name) {
+RATEKIT_DETAIL_COLD inline bool isSameName(std::string_view typed, std::string_view name) {
   const auto bare = [](std::string_view text) {
-    std::string letters{text};
-    std::erase_if(letters, [](char c) { return c == '-' || c == '_' || isSpace(c); });
+    std::string letters;
+    for (const char c : text) {
+      if (c != '-' && c != '_' && !isSpace(c)) letters += c;
+    }
     return letters;
   };
   return equalsIgnoringCase(bare(typed), bare(name));
 }
 
-inline Parsed<AlgorithmKind> parseAlgorithm(std::string_view name) {
+RATEKIT_DETAIL_COLD inline Parsed<AlgorithmKind> parseAlgorithm(std::string_view name) {
   if (name.empty()) return AlgorithmKind::TokenBucket;
   std::string others;
   for (std::size_t i = 0; i < algorithmCount; ++i) {
@@ -34,7 +36,7 @@ inline Parsed<AlgorithmKind> parseAlgorithm(std::string_view name) {
 }
 
 /// Removes and returns what precedes the next "name=", less the comma that some put between the two.
-inline std::string_view takeUntilOption(std::string_view& text) noexcept {
+RATEKIT_DETAIL_COLD inline std::string_view takeUntilOption(std::string_view& text) noexcept {
   std::size_t end = text.find('=');
   if (end != std::string_view::npos) {
     while (end > 0 && isSpace(text[end - 1])) --end;
@@ -53,7 +55,7 @@ struct PolicyOptions {
   std::optional<std::string_view> anchor;
 };
 
-inline Parsed<PolicyOptions> parseOptions(AlgorithmKind kind, std::string_view text) {
+RATEKIT_DETAIL_COLD inline Parsed<PolicyOptions> parseOptions(AlgorithmKind kind, std::string_view text) {
   const bool leaky = kind == AlgorithmKind::LeakyBucket;
   const bool bucket = leaky || kind == AlgorithmKind::TokenBucket;
   PolicyOptions options;
@@ -85,7 +87,7 @@ inline Parsed<PolicyOptions> parseOptions(AlgorithmKind kind, std::string_view t
 }
 
 /// Reads "[algorithm] rate [name=value]...".
-inline Parsed<AnyAlgorithm::Settings> parsePolicy(std::string_view typed) {
+RATEKIT_DETAIL_COLD inline Parsed<AnyAlgorithm::Settings> parsePolicy(std::string_view typed) {
   using Settings = AnyAlgorithm::Settings;
   if (typed.size() > maxTextBytes) return tooLong("the policy", typed);
   const std::string text = tidy(typed);

@@ -84,7 +84,8 @@ struct SlidingLogAlgorithm : Window {
     state.total += static_cast<std::uint64_t>(n);
   }
 
-  static void giveBack(const Settings& settings, State& state, Time now, Count n, Time takenAt) noexcept {
+  RATEKIT_DETAIL_COLD static void giveBack(const Settings& settings, State& state, Time now, Count n,
+                                           Time takenAt) noexcept {
     convert(settings, settings, state, now);
     Ring<Entry>& entries = state.entries;
     const std::size_t later = search(state, [&](std::size_t i) { return entries[i].time > takenAt; });

@@ -15,13 +15,8 @@ class BasicKeyedLimiter : public KeyedVerbs<Self, KeyView<K>, Clock> {
   using Verbs = KeyedVerbs<Self, KeyView<K>, Clock>;
 
  public:
-  bool consume(KeyView<K> key, CountArg n = 1) const {
-    return take(key, n, [n](auto& meter) RATEKIT_DETAIL_INLINE { return meter.consume(n.value); });
-  }
-
-  Decision decide(KeyView<K> key, CountArg n = 1) const {
-    return take(key, n, [n](auto& meter) RATEKIT_DETAIL_INLINE { return meter.decide(n.value); });
-  }
+  bool consume(KeyView<K> key, CountArg n = 1) const { return take<bool>(key, n); }
+  Decision decide(KeyView<K> key, CountArg n = 1) const { return take<Decision>(key, n); }
 
   /// Answers as `consume` on each key in order, at one instant, would. Returns how many were admitted. Where the keys
   /// do not fit the cache it is several times as fast.
@@ -31,9 +26,7 @@ class BasicKeyedLimiter : public KeyedVerbs<Self, KeyView<K>, Clock> {
            static_cast<Count>(admitted.size()), " answers");
     }
     const auto& self = static_cast<const Self&>(*this);
-    self.store().takeEach(
-        keys, admitted, self.callPolicy(), [](auto& meter) RATEKIT_DETAIL_INLINE { return meter.consume(1); },
-        [this](const KeyView<K>& key) { return decideTheLongWay(key, 1).allowed; });
+    self.store().takeEach(keys, admitted, self.callPolicy());
     const std::span<bool> answers = admitted.first(keys.size());
     return static_cast<std::size_t>(std::count(answers.begin(), answers.end(), true));
   }
@@ -50,16 +43,10 @@ class BasicKeyedLimiter : public KeyedVerbs<Self, KeyView<K>, Clock> {
   void reset(KeyView<K> key) const { Verbs::reset(key); }
 
  private:
-  template <class Take>
-  auto take(const KeyView<K>& key, CountArg n, Take verb) const {
+  template <class Answer>
+  Answer take(const KeyView<K>& key, CountArg n) const {
     const auto& self = static_cast<const Self&>(*this);
-    return self.store().takeDirectly(key, self.callPolicy(), verb, [this, &key, n] {
-      return static_cast<std::invoke_result_t<Take, AnyMeter&>>(decideTheLongWay(key, n));
-    });
-  }
-
-  RATEKIT_DETAIL_NOINLINE Decision decideTheLongWay(const KeyView<K>& key, CountArg n) const {
-    return Verbs::decide(key, n);
+    return self.store().template take<Answer>(key, self.callPolicy(), n.value);
   }
 };
 

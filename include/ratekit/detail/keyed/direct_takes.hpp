@@ -8,7 +8,7 @@
 #include <utility>
 
 #include <ratekit/detail/keyed/key_table.hpp>
-#include <ratekit/detail/store/joint_take.hpp>
+#include <ratekit/detail/store/memory_store.hpp>
 #include <ratekit/policy.hpp>
 
 namespace ratekit::detail {
@@ -17,30 +17,23 @@ inline const AnySettings* broughtBy(const Policy* policy) noexcept {
   return policy != nullptr ? &PolicyAccess::settings(*policy) : nullptr;
 }
 
-/// A keyed limiter's clock and table, and the short ways to take from them, which need no transaction.
+/// A keyed limiter's clock and table, and the short ways to take from them, which need no operation.
 template <KeyLike K, ClockLike Clock>
-class DirectTakes {
+class DirectTakes : public MemoryStore {
  public:
-  DirectTakes(const AnySettings& policy, Clock source, KeyedOptions options)
-      : clock{std::move(source)}, table{policy, options} {}
-
-  /// The short way for one take: returns `take(meter)`. Where that is not enough, as when the key finds no room or the
-  /// policy has changed, it returns `otherwise()`, which should apply an operation.
-  template <class Take, class Otherwise>
-  RATEKIT_DETAIL_HOT auto takeDirectly(KeyView<K> key, const Policy* policy, Take take, Otherwise otherwise) {
+  /// `consume` if the answer is a `bool`, and `decide` if it is a `Decision`.
+  template <class Answer>
+  RATEKIT_DETAIL_HOT Answer take(KeyView<K> key, const Policy* policy, Count n) {
     if (!isValidKey<K>(key)) [[unlikely]] {
-      return otherwise();
+      return Answer{decideTheLongWay(key, policy, n)};
     }
     const Hashed<K> hashed = table.hashed(key);
     table.shardOf(hashed.hash).prefetch(hashed.hash);  // the cache miss passes while the clock is read
-    return takeAt(clock.now(), hashed, policy, take, otherwise);
+    return takeAt<Answer>(clock.now(), hashed, policy, n);
   }
 
-  /// `takeDirectly` on each key in order, at one instant, with the cache misses of many under way at once.
-  /// `admitted[i]` is what `take` or `otherwise(keys[i])` returned.
-  template <class Take, class Otherwise>
-  RATEKIT_DETAIL_HOT void takeEach(std::span<const KeyValue<K>> keys, std::span<bool> admitted, const Policy* policy,
-                                   Take take, Otherwise otherwise) {
+  /// Takes 1 from each key in order, at one instant, with the cache misses of many under way at once.
+  RATEKIT_DETAIL_HOT void takeEach(std::span<const KeyValue<K>> keys, std::span<bool> admitted, const Policy* policy) {
     constexpr std::size_t lookAhead = 32;
     std::array<std::uint64_t, lookAhead> hashes{};
     const Time now = clock.now();
@@ -52,14 +45,12 @@ class DirectTakes {
       }
       for (std::size_t i = 0; i < some.size(); ++i) table.shardOf(hashes[i]).prefetchSlot(hashes[i]);
       for (std::size_t i = 0; i < some.size(); ++i) {
-        const auto theLongWay = [&] { return otherwise(some[i]); };
-        admitted[first + i] =
-            isValidKey<K>(some[i]) ? takeAt(now, {some[i], hashes[i]}, policy, take, theLongWay) : theLongWay();
+        admitted[first + i] = isValidKey<K>(some[i]) && takeAt<bool>(now, {some[i], hashes[i]}, policy, 1);
       }
     }
   }
 
-  RATEKIT_DETAIL_HOT bool takePartIn(JointTake& joint) {
+  RATEKIT_DETAIL_HOT bool takeJointly(JointTake& joint) final {
     const KeyView<K> key = fromKeyRef<K>(joint.current().key);
     // A sweep waits for locks, so it is left to the long way.
     if (!isValidKey<K>(key) || !table.isOpen() || table.isSweepDue()) return false;
@@ -69,71 +60,85 @@ class DirectTakes {
     const Time now = joint.read(clock);
     if (!joint.lock(shard)) return false;
     const std::lock_guard lock{shard, std::adopt_lock};
-    const auto [state, settings] = shard.findReady(hashed, broughtBy(joint.current().policy));
+    const auto [state, settings, absentFrom] = shard.findReady(hashed, broughtBy(joint.current().policy));
     if (state == nullptr || (settings->kind == AlgorithmKind::SlidingLog && !joint.isLast())) return false;
     table.countCall(shard);
-    return withUnblockedMeter(*settings, *state, now < state->time ? clock.now() : now,
+    return withUnblockedMeter(*settings, *state, now < state->time ? readClockAgain() : now,
                               [&](auto& meter) RATEKIT_DETAIL_INLINE { return joint.take(meter); });
   }
 
   ClockHolder<Clock> clock;
-  KeyTable<K> table;  // which the short ways expect to be open
+  KeyTable<K> table;  // which `take` and `takeEach` expect to be open
+
+ protected:
+  DirectTakes(const AnySettings& policy, Clock source, KeyedOptions options)
+      : clock{std::move(source)}, table{policy, options} {}
+  ~DirectTakes() = default;
 
  private:
-  enum class Added : std::uint8_t { Yes, No, TryAgain };
+  template <class Answer>
+  RATEKIT_DETAIL_INLINE static Answer takeFrom(const AnySettings& settings, AnyState& state, Time now, Count n) {
+    return withUnblockedMeter(settings, state, now, [n](auto& meter) RATEKIT_DETAIL_INLINE {
+      if constexpr (std::same_as<Answer, bool>) {
+        return meter.consume(n);
+      } else {
+        return meter.decide(n);
+      }
+    });
+  }
 
-  template <class Take, class Otherwise>
-  RATEKIT_DETAIL_INLINE auto takeAt(Time now, Hashed<K> key, const Policy* policy, Take take, Otherwise otherwise) {
+  template <class Answer>
+  RATEKIT_DETAIL_INLINE Answer takeAt(Time now, Hashed<K> key, const Policy* policy, Count n) {
     Shard<K>& shard = table.shardOf(key.hash);
     std::unique_lock lock{shard};
-    const auto [state, settings] = shard.findReady(key, broughtBy(policy));
-    if (state == nullptr || now < state->time) [[unlikely]] {
-      return takeFromEntry(*lock.release(), now, key, policy, take, otherwise);
+    const auto [state, settings, absentFrom] = shard.findReady(key, broughtBy(policy));
+    if (state == nullptr) [[unlikely]] {
+      if (absentFrom != nullptr)
+        return Answer{decideOnNew(*lock.release(), *absentFrom, *settings, now, key, policy, n)};
+      lock.unlock();
+      return Answer{decideTheLongWay(key.key, policy, n)};
     }
-    const auto result = withUnblockedMeter(*settings, *state, now, take);
+    // If another thread got in since the clock was read, that must not pass for a clock that stepped back.
+    if (now < state->time) [[unlikely]] {
+      now = readClockAgain();
+    }
+    const auto answer = takeFrom<Answer>(*settings, *state, now, n);
     const bool hasEarned = table.countCall(shard);
     lock.release()->unlock();
     if (hasEarned) table.tidy(now);
-    return result;
+    return answer;
   }
 
-  /// For a key that is new or blocked, or whose policy changes. It takes over the shard's lock.
-  template <class Take, class Otherwise>
-  RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT auto takeFromEntry(Shard<K>& shard, Time now, Hashed<K> key,
-                                                                const Policy* policy, Take take, Otherwise otherwise) {
+  /// It takes over the shard's lock.
+  RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT Decision decideOnNew(Shard<K>& shard, LimitKeys<K>& limit,
+                                                                  const AnySettings& settings, Time now, Hashed<K> key,
+                                                                  const Policy* policy, Count n) {
     std::unique_lock lock{shard, std::adopt_lock};
-    for (Added added = Added::TryAgain; added == Added::TryAgain;) {
-      if (!lock) lock.lock();
-      KeyEntry entry = shard.open(key, broughtBy(policy), now, [this] { return clock.now(); });
-      if (!entry.keepsAllowance()) break;
-      const auto result = take(entry.meter);
-      // A key whose block has ended gets back on the shortest way.
-      if (entry.held != nullptr && entry.meter.changed() && entry.blockedUntil != longAgo) shard.keep(key, entry);
-      table.countCall(shard);
-      if (entry.held != nullptr || !entry.meter.changed() || (added = add(key, entry, lock)) == Added::Yes) {
-        lock.unlock();
-        table.tidy(now);
-        return result;
-      }
+    AnyState state{now = now < shard.forgotAt() ? readClockAgain() : now};
+    const Decision decision = takeFrom<Decision>(settings, state, now, n);
+    if (decision.resetAfter.count() == 0) return decision;  // a key at rest is not stored
+    if (!table.takeRoom(*limit.room)) {
+      lock.unlock();
+      return decideTheLongWay(key.key, policy, n);
     }
-    if (lock) lock.unlock();
-    return otherwise();
+    OnExit giveUpRoom{[&] { limit.room->release(); }};
+    // If a heavy key seems evictable too soon, the first search for a victim finds out.
+    shard.lowerBounds(limit, after(now, decision.resetAfter.count()), now);
+    shard.add(limit, key, state, Allowance::of(settings));
+    giveUpRoom.dismiss();
+    table.noteNewKey(key.hash, now);
+    table.countCall(shard);
+    lock.unlock();
+    table.tidy(now);
+    return decision;
   }
 
-  /// Stores a new key, unless it is at rest. In a full table it unlocks, and makes room for another try.
-  RATEKIT_DETAIL_NOINLINE Added add(Hashed<K> key, KeyEntry& entry, std::unique_lock<Shard<K>>& lock) {
-    if (entry.isAtRest()) return Added::Yes;
-    Room& room = *lock.mutex()->openLimit(entry.settings).room;
-    if (!table.takeRoom(room)) {
-      const Rooms::Handle kept = room.share();
-      const Newcomer newcomer{room, key.hash, entry.share(), entry.meter.clock()};
-      lock.unlock();
-      return table.options().whenFull == WhenFull::Evict && table.makeRoom(newcomer) ? Added::TryAgain : Added::No;
-    }
-    OnExit giveUpRoom{[&] { room.release(); }};
-    lock.mutex()->keep(key, entry);
-    giveUpRoom.dismiss();
-    return Added::Yes;
+  RATEKIT_DETAIL_NOINLINE Time readClockAgain() const { return clock.now(); }
+
+  RATEKIT_DETAIL_NOINLINE Decision decideTheLongWay(const KeyView<K>& key, const Policy* policy, Count n) {
+    Operation operation{this, toKeyRef<K>(key), policy, Verb::Take, n};
+    applyLocked({&operation, 1});
+    return operation.result.decision;
   }
 };
 

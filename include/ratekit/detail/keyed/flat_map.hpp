@@ -25,8 +25,9 @@ struct ScanCursor {
   [[nodiscard]] bool isDone() const noexcept { return next >= end; }
 };
 
-/// A flat hash table with linear probing: the slots, then one tag byte for each. It grows by a fifth at a time, so that
-/// it is always over two thirds full while growing. The caller locks, and passes the hasher to whatever moves entries.
+/// A flat hash table with linear probing: the slots, then one tag byte for each. Once large it grows by a fifth at a
+/// time, so that it is always over two thirds full while growing. The caller locks, and passes the hasher to whatever
+/// moves entries.
 template <KeyLike K, class Value>
 class FlatMap {
  public:
@@ -74,11 +75,11 @@ class FlatMap {
     if (likeliest != nullptr && KeyView<K>(likeliest->key) == wanted.key) [[likely]] {
       return likeliest;
     }
-    for (std::size_t i = table.home(wanted.hash); table.tag(i) != 0; i = table.next(i)) {
-      if (table.tag(i) == tagOf(wanted.hash) && KeyView<K>(table.slots[i].key) == wanted.key) return &table.slots[i];
-    }
-    return nullptr;
+    return table.search(wanted);
   }
+
+  /// `find` for a table that is mostly empty, and so not worth inlining.
+  [[nodiscard]] Slot* findRare(Hashed<K> wanted) const { return size_ == 0 ? nullptr : block().search(wanted); }
 
   void reserve(std::size_t entries, const Hasher& hasher) {
     if (entries > block().capacity / 6 * 5) rebuild(entries, hasher);
@@ -95,7 +96,7 @@ class FlatMap {
   /// Runs `edit(value)`, on an empty one if the key has none, and keeps it unless it `isEmpty()` afterwards.
   template <std::invocable<Value&> Edit>
   void change(Hashed<K> key, Edit edit, const Hasher& hasher) {
-    Slot* slot = find(key);
+    Slot* slot = findRare(key);
     if (slot == nullptr) slot = &insert(key, {}, hasher);
     const OnExit dropIfEmpty{[&] {
       if (!slot->value.isEmpty()) return;
@@ -105,7 +106,7 @@ class FlatMap {
     edit(slot->value);
   }
 
-  void erase(Slot& slot, const Hasher& hasher) {
+  RATEKIT_DETAIL_NOINLINE void erase(Slot& slot, const Hasher& hasher) {
     const Block table = block();
     auto i = static_cast<std::size_t>(&slot - table.slots);
     remove(table, i);
@@ -133,7 +134,7 @@ class FlatMap {
     shrinkIfSparse(hasher);
   }
 
-  void shrinkIfSparse(const Hasher& hasher) noexcept {
+  RATEKIT_DETAIL_NOINLINE void shrinkIfSparse(const Hasher& hasher) noexcept {
     if (block().capacity > 2 * fewestSlots && size_ < block().capacity / 4) succeeds([&] { rebuild(size_, hasher); });
   }
 
@@ -193,6 +194,7 @@ class FlatMap {
 
  private:
   static constexpr std::size_t fewestSlots = 6;
+  static constexpr std::size_t smallTable = 512;
   static constexpr std::size_t spareTags = 7;  // empty ones after the last, so that eight can be read anywhere
   static constexpr std::align_val_t alignment{most(alignof(Slot), 32)};
 
@@ -226,27 +228,49 @@ class FlatMap {
       return reinterpret_cast<std::uintptr_t>(slots) + i * sizeof(Slot);
     }
 
-    /// Compares the eight tags from a hash's home on at once, and returns the first slot that has its tag, or null.
-    [[nodiscard]] Slot* firstNearHome(std::uint64_t hash) const noexcept {
-      if constexpr (std::endian::native != std::endian::little) return nullptr;
-      constexpr std::uint64_t ones = 0x0101'0101'0101'0101;
+    /// Compares the eight tags from `i` on at once. Returns how far it is to the first that is `wanted`, or 8.
+    [[nodiscard]] std::size_t distanceTo(std::uint8_t wanted, std::size_t i) const noexcept {
       std::uint64_t tags = 0;
-      std::memcpy(&tags, &tag(home(hash)), sizeof tags);
-      const std::uint64_t differences = tags ^ (ones * tagOf(hash));
+      if constexpr (std::endian::native == std::endian::little) {
+        std::memcpy(&tags, &tag(i), sizeof tags);
+      } else {
+        for (unsigned byte = 0; byte < 8; ++byte) tags |= std::uint64_t{tag(i + byte)} << (8 * byte);
+      }
+      constexpr std::uint64_t ones = 0x0101'0101'0101'0101;
+      const std::uint64_t differences = tags ^ (ones * wanted);
       const std::uint64_t zeros = (differences - ones) & ~differences & (ones << 7U);  // exact up to the first
-      return zeros != 0 ? slots + home(hash) + static_cast<unsigned>(std::countr_zero(zeros)) / 8 : nullptr;
+      return static_cast<unsigned>(std::countr_zero(zeros)) / 8;
+    }
+
+    /// The first of the eight slots from a hash's home on that has its tag, or null.
+    [[nodiscard]] Slot* firstNearHome(std::uint64_t hash) const noexcept {
+      const std::size_t distance = distanceTo(tagOf(hash), home(hash));
+      return distance < 8 ? slots + home(hash) + distance : nullptr;
+    }
+
+    [[nodiscard]] RATEKIT_DETAIL_NOINLINE Slot* search(Hashed<K> wanted) const {
+      for (std::size_t i = home(wanted.hash);; i = i < capacity ? i : 0) {
+        const std::size_t gap = distanceTo(0, i);
+        const std::size_t match = distanceTo(tagOf(wanted.hash), i);
+        i += least(gap, match);
+        if (gap < match && i < capacity) return nullptr;
+        if (match < gap && KeyView<K>(slots[i++].key) == wanted.key) return &slots[i - 1];
+      }
     }
 
     Slot& place(std::uint64_t hash, Slot&& slot) const {
       std::size_t i = home(hash);
-      while (tag(i) != 0) i = next(i);
+      while (tag(i) != 0) {
+        i += distanceTo(0, i);
+        if (i >= capacity) i = 0;
+      }
       Slot& placed = *std::construct_at(slots + i, std::move(slot));
       tag(i) = tagOf(hash);
       return placed;
     }
 
     /// Moves entry `i` into the first gap after its home, if there is one before it.
-    void closeGap(std::size_t i, const Hasher& hasher) const {
+    RATEKIT_DETAIL_NOINLINE void closeGap(std::size_t i, const Hasher& hasher) const {
       const std::uint64_t hash = hasher.hash<K>(slots[i].key);
       std::size_t gap = home(hash);
       while (gap != i && tag(gap) != 0) gap = next(gap);
@@ -274,7 +298,7 @@ class FlatMap {
     --size_;
   }
 
-  static void release(Block table) noexcept {
+  RATEKIT_DETAIL_COLD static void release(Block table) noexcept {
     for (std::size_t i = 0; i < table.capacity; ++i) {
       if (table.tag(i) != 0) std::destroy_at(table.slots + i);
     }
@@ -282,14 +306,16 @@ class FlatMap {
   }
 
   RATEKIT_DETAIL_NOINLINE void rebuild(std::size_t entries, const Hasher& hasher) {
-    const std::size_t capacity = entries + entries * 4 / 9 + fewestSlots;
+    const std::size_t capacity = entries + entries * (entries < smallTable ? 8 : 4) / 9 + fewestSlots;
     const Block table{static_cast<Slot*>(::operator new(capacity*(sizeof(Slot) + 1) + spareTags, alignment)), capacity};
     std::memset(&table.tag(0), 0, capacity + spareTags);
     const Block old = exchangeBlock(table);
     for (std::size_t i = 0; i < old.capacity; ++i) {
-      if (old.tag(i) != 0) table.place(hasher.hash<K>(old.slots[i].key), std::move(old.slots[i]));
+      if (old.tag(i) == 0) continue;
+      table.place(hasher.hash<K>(old.slots[i].key), std::move(old.slots[i]));
+      std::destroy_at(old.slots + i);
     }
-    release(old);
+    ::operator delete(old.slots, alignment);
   }
 
   std::atomic<Slot*> slots_{nullptr};

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -32,13 +31,14 @@ class Forgetting {
   struct Swept {
     std::size_t visits = 0;
     std::size_t forgotten = 0;
+    std::uint64_t firstHash = 0;  // of the first key that was forgotten
   };
 
   Forgetting(Shard<K>& shard, Time now, bool isForWaiter = false) noexcept
       : shard_{shard}, now_{now}, isForWaiter_{isForWaiter} {}
 
   /// Forgets the usage that is at rest, the blocks that have ended, and the limits that no key uses.
-  Swept sweep() {
+  RATEKIT_DETAIL_COLD Swept sweep() {
     Swept swept;
     sweepLimit(shard_.own_, swept);
     if (auto* others = shard_.others_.get()) {
@@ -101,15 +101,16 @@ class Forgetting {
   }
 
  private:
-  [[nodiscard]] bool isAwaited(const KeyEntry& entry) const {
+  [[nodiscard]] RATEKIT_DETAIL_NOINLINE bool isAwaited(const KeyEntry& entry) const {
     if (entry.overrides == nullptr) return false;
     const LimitId own = LimitId::of(shard_.policyOf(entry.overrides));
-    return std::any_of(entry.overrides->lines.begin(), entry.overrides->lines.end(), [&](const KeyLine& each) {
-      return each.limit.value_or(own) == LimitId::of(entry.settings) && !each.line.expired();
-    });
+    for (const KeyLine& each : entry.overrides->lines) {  // NOLINT(readability-use-anyofallof)
+      if (each.limit.value_or(own) == LimitId::of(entry.settings) && !each.line.expired()) return true;
+    }
+    return false;
   }
 
-  void sweepLimit(LimitKeys<K>& limit, Swept& swept) {
+  RATEKIT_DETAIL_NOINLINE void sweepLimit(LimitKeys<K>& limit, Swept& swept) {
     if (limit.restsAt > now_) return;
     const std::size_t before = limit.states.size();
     Time rest = forever;
@@ -121,17 +122,18 @@ class Forgetting {
         rest = least(rest, restsAt);
         return false;
       }
+      if (swept.forgotten++ == 0) swept.firstHash = shard_.hashed(slot).hash;
       prepareToForget(limit, slot, isHeldUp);
       return true;
     };
     limit.states.eraseIf(isForgotten, shard_.hasher());
+    limit.notes.shrinkIfSparse(shard_.hasher());
     limit.restsAt = rest;
     swept.visits += before;
-    swept.forgotten += before - limit.states.size();
     limit.room->release(before - limit.states.size());
   }
 
-  void sweepBlocks(Swept& swept) {
+  RATEKIT_DETAIL_COLD void sweepBlocks(Swept& swept) {
     swept.visits += shard_.overrides_.size();
     shard_.firstUnblock_ = forever;
     const auto isEmptied = [&](auto& slot) {
@@ -144,12 +146,13 @@ class Forgetting {
   }
 
   void prepareToForget(LimitKeys<K>& limit, const Slot& slot, bool isHeldUp) {
-    if (isHeldUp) shard_.findOverrides(shard_.hashed(slot))->restedAt = now_;
-    if (limit.notes.size() == 0 || limit.notes.find(shard_.hashed(slot)) == nullptr) return;
-    shard_.changeNotes(limit, shard_.hashed(slot), [](UsageNotes& notes) { notes = {}; });
+    if (!isHeldUp && limit.notes.size() == 0) return;
+    const Hashed<K> key = shard_.hashed(slot);
+    if (isHeldUp) shard_.findOverrides(key)->restedAt = now_;
+    if (auto* notes = limit.notes.findRare(key)) limit.notes.erase(*notes, shard_.hasher());
   }
 
-  void refreshBounds() noexcept {
+  RATEKIT_DETAIL_NOINLINE void refreshBounds() noexcept {
     Time rest = shard_.firstUnblock_;
     Time evictable = forever;
     shard_.forEachLimit([&](const LimitKeys<K>& limit) {

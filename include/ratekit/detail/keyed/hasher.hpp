@@ -42,7 +42,7 @@ class Hasher {
     return mixed.low ^ mixed.high;
   }
 
-  static std::uint64_t nextSecret() {
+  RATEKIT_DETAIL_COLD static std::uint64_t nextSecret() {
     static std::atomic<std::uint64_t> state = [] {
       std::random_device device;
       return std::uniform_int_distribution<std::uint64_t>{}(device);

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <forward_list>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include <ratekit/detail/algorithm/any_algorithm.hpp>
 #include <ratekit/detail/keyed/rooms.hpp>
@@ -38,7 +38,7 @@ struct KeyLine {
 struct KeyOverrides {
   std::optional<AnySettings> policy;  // from `setPolicy`
   Time blockedUntil = longAgo;
-  std::vector<KeyLine> lines;
+  std::forward_list<KeyLine> lines;
   // If a usage was forgotten although it was awaited, when it had come to rest. No waiter may count from before that.
   Time restedAt = longAgo;
 

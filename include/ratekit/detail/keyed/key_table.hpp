@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <ratekit/detail/keyed/forgetting.hpp>
+#include <ratekit/detail/keyed/grace_period.hpp>
 #include <ratekit/detail/keyed/search_budget.hpp>
 #include <ratekit/keyed/options.hpp>
 
@@ -69,6 +70,9 @@ class KeyTable {
     return true;
   }
 
+  /// The key's shard is locked.
+  void noteNewKey(std::uint64_t hash, Time now) noexcept { grace_.noteNew(indexOf(hash), hash, now); }
+
   /// Grows the shards once for so many more keys in a limit, which saves moving each key several times.
   void expect(const AnySettings& policy, std::size_t keys) {
     const std::size_t share = keys / shards_.size();
@@ -115,11 +119,11 @@ class KeyTable {
   }
 
   /// Frees a place. Another thread may take it first.
-  RATEKIT_DETAIL_NOINLINE bool makeRoom(const Newcomer& newcomer) { return findRoom(newcomer, true); }
+  bool makeRoom(const Newcomer& newcomer) { return findRoom(newcomer, true); }
   bool couldMakeRoom(const Newcomer& newcomer) { return findRoom(newcomer, false); }
 
   /// The answer to a newcomer for whom there is no room.
-  [[nodiscard]] Decision tableFull(Count limit, Time now) const noexcept {
+  [[nodiscard]] RATEKIT_DETAIL_NOINLINE Decision tableFull(Count limit, Time now) const noexcept {
     const auto bound = options_.whenFull == WhenFull::Evict ? &ShardBounds::evictable : &ShardBounds::rest;
     Time soonest = forever;
     for (const ShardBounds& bounds : bounds_) soonest = least(soonest, (bounds.*bound).load(std::memory_order_relaxed));
@@ -130,7 +134,7 @@ class KeyTable {
  private:
   static constexpr int creditPerKey = 4;
   static constexpr int creditPerRound = 32;
-  static constexpr std::size_t idleShardsPerRound = 48;  // so that a round with nothing to forget costs little
+  static constexpr std::size_t idleShardsPerRound = 16;  // so that a round with nothing to forget costs little
   static constexpr std::size_t keysPerPause = 2048;
   static constexpr std::size_t smallTable = 16'384;  // which is always searched to the end
 
@@ -144,12 +148,13 @@ class KeyTable {
     return static_cast<std::size_t>(hash >> 56U) & mask_;
   }
 
-  RATEKIT_DETAIL_NOINLINE void makeShards() {
+  RATEKIT_DETAIL_COLD void makeShards() {
     const std::lock_guard lock{changing_};
     if (isOpen()) return;
     std::vector<ShardBounds> bounds(mask_ + 1);
     std::vector<Shard<K>> shards(mask_ + 1);
     for (std::size_t i = 0; i <= mask_; ++i) shards[i].setUp(firstPolicy_, context_, bounds[i]);
+    grace_.setUp(mask_ + 1);
     bounds_ = std::move(bounds);
     shards_ = std::move(shards);
     isOpen_.store(true, std::memory_order_release);
@@ -165,7 +170,7 @@ class KeyTable {
   void spendCredit(Time now) noexcept {
     const std::ptrdiff_t budget = credit_.exchange(0, std::memory_order_relaxed);
     if (budget >= creditPerRound) {
-      sweepUntil(now, false, idleShardsPerRound, [&](std::size_t visits) {
+      sweepUntil(now, grace_.cutoff(now), false, idleShardsPerRound, [&](std::size_t visits) {
         return visits >= keysPerPause || credit_.load(std::memory_order_relaxed) < -budget;
       });
     }
@@ -173,21 +178,29 @@ class KeyTable {
     earn(least(budget + credit_.exchange(0, std::memory_order_relaxed), 0));
   }
 
-  /// Sweeps shards that may hold a key at rest, until `enough(keys visited)`. It goes round once at most, and
-  /// stops after `mostPassed` in a row that hold none. Returns the visits that no forgotten key paid for.
+  /// Moves `next` to the first shard before `end` that may hold a key at rest by `cutoff`, if there is one.
+  bool skipIdle(std::size_t& next, std::size_t end, Time cutoff) const noexcept {
+    const ShardBounds* bounds = bounds_.data();
+    const std::size_t mask = mask_;
+    std::size_t i = next;
+    while (i < end && bounds[i & mask].rest.load(std::memory_order_relaxed) > cutoff) ++i;
+    return (next = i) < end;
+  }
+
+  /// Sweeps shards that may hold a key at rest by `cutoff`, until `enough(keys visited)`. It goes round once at most,
+  /// and stops after `mostPassed` in a row that hold none. Returns the visits that no forgotten key paid for.
   template <std::predicate<std::size_t> Enough>
-  std::size_t sweepUntil(Time now, bool isForWaiter, std::size_t mostPassed, Enough enough) {
+  std::size_t sweepUntil(Time now, Time cutoff, bool isForWaiter, std::size_t mostPassed, Enough enough) {
     const std::size_t first = hand_.load(std::memory_order_relaxed);
     std::size_t visits = 0;
     std::size_t unpaid = 0;
     std::size_t next = first;
-    for (std::size_t passed = 0; next <= first + mask_ && passed < mostPassed;) {
+    while (skipIdle(next, least(first + mask_ + 1, next + mostPassed), cutoff)) {
       const std::size_t i = next++;
-      passed = bounds_[i & mask_].rest.load(std::memory_order_relaxed) > now ? passed + 1 : 0;
-      if (passed > 0) continue;
       Shard<K>& shard = shards_[i & mask_];
       const Locked locked{shard};
-      const auto [visited, forgotten] = Forgetting<K>{shard, now, isForWaiter}.sweep();
+      const auto [visited, forgotten, firstHash] = Forgetting<K>{shard, cutoff, isForWaiter}.sweep();
+      if (forgotten > 0) grace_.noteForgotten(i & mask_, firstHash, now);
       const std::size_t cost = visited - least(visited, creditPerKey * forgotten);
       earn(-static_cast<std::ptrdiff_t>(cost));
       unpaid += cost;
@@ -197,7 +210,7 @@ class KeyTable {
     return unpaid;
   }
 
-  bool findRoom(const Newcomer& newcomer, bool takesPlace) {
+  RATEKIT_DETAIL_NOINLINE bool findRoom(const Newcomer& newcomer, bool takesPlace) {
     const auto hasRoom = [&] { return !newcomer.room.isFull(); };
     if (hasRoom()) return true;
     const std::ptrdiff_t balance = budget_.earn(newcomer.now);
@@ -207,14 +220,15 @@ class KeyTable {
     // Eviction finds keys at rest too, so a flood need not buy a sweep with every key.
     const bool evicts = options_.whenFull == WhenFull::Evict;
     if (isSmall || (evicts ? credit_.load(std::memory_order_relaxed) >= 0 : balance > 0)) {
-      const std::size_t unpaid = sweepUntil(newcomer.now, newcomer.isWaiter, SIZE_MAX,
+      const std::size_t unpaid = sweepUntil(newcomer.now, newcomer.now, newcomer.isWaiter, mask_ + 1,
                                             [&](std::size_t visits) { return hasRoom() || visits >= mostVisits; });
       if (!evicts) budget_.spend(unpaid);
       // However long a flood lasted, forgetting must resume soon after it.
       const auto deepest = -static_cast<std::ptrdiff_t>(most(newcomer.room.size() / shards_.size(), keysPerPause));
       if (credit_.load(std::memory_order_relaxed) < deepest) credit_.store(deepest, std::memory_order_relaxed);
     }
-    if (hasRoom() || !evicts) return hasRoom();
+    if (hasRoom()) return true;
+    if (!evicts) return false;
 
     // The victim is the first key no heavier than the newcomer, so that a flood displaces only its own kind. Where
     // searches have been long, the newest key is the likeliest to be such a one.
@@ -231,7 +245,7 @@ class KeyTable {
     return found;
   }
 
-  bool searchShards(EvictionSearch& search, const Newcomer& newcomer, bool takesPlace) {
+  RATEKIT_DETAIL_NOINLINE bool searchShards(EvictionSearch& search, const Newcomer& newcomer, bool takesPlace) {
     for (std::size_t i = indexOf(newcomer.hash); i <= indexOf(newcomer.hash) + mask_; ++i) {
       if (search.visits >= (search.lightest ? search.patience : search.mostVisits)) break;
       if (bounds_[i & mask_].evictable.load(std::memory_order_relaxed) > newcomer.now) continue;
@@ -254,6 +268,7 @@ class KeyTable {
   ShardContext context_;  // before the shards, whose handles it must outlast
   std::vector<Shard<K>> shards_;
   std::vector<ShardBounds> bounds_;
+  GracePeriod grace_;
   std::mutex changing_;
   AnySettings firstPolicy_;  // of the shards, when they are made
 

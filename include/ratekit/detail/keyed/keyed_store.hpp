@@ -10,7 +10,6 @@
 #include <ratekit/detail/keyed/direct_takes.hpp>
 #include <ratekit/detail/keyed/policy_change.hpp>
 #include <ratekit/detail/store/call_policy.hpp>
-#include <ratekit/detail/store/memory_store.hpp>
 #include <ratekit/detail/store/store_counts.hpp>
 #include <ratekit/policy.hpp>
 
@@ -18,19 +17,15 @@ namespace ratekit::detail {
 
 /// The limits of a keyed limiter, for any operation. Until it is first used, it takes little memory.
 template <KeyLike K, ClockLike Clock>
-class KeyedStore final : public MemoryStore,
-                         public DirectTakes<K, Clock>,
-                         public std::enable_shared_from_this<KeyedStore<K, Clock>> {
+class KeyedStore final : public DirectTakes<K, Clock>, public std::enable_shared_from_this<KeyedStore<K, Clock>> {
  public:
-  KeyedStore(const AnySettings& policy, Clock source, KeyedOptions options)
+  RATEKIT_DETAIL_COLD KeyedStore(const AnySettings& policy, Clock source, KeyedOptions options)
       : DirectTakes<K, Clock>{policy, std::move(source), options} {}
 
   using DirectTakes<K, Clock>::clock;
   using DirectTakes<K, Clock>::table;
 
-  bool takeJointly(JointTake& joint) override { return this->takePartIn(joint); }
-
-  AnySettings policyOf(KeyView<K> key) {
+  RATEKIT_DETAIL_NOINLINE AnySettings policyOf(KeyView<K> key) {
     return withShard(key, [](Shard<K>& shard, Hashed<K> hashed) { return shard.policyOf(hashed); });
   }
 
@@ -63,10 +58,12 @@ class KeyedStore final : public MemoryStore,
     withShard(key, [end = after(clock.now(), span)](Shard<K>& shard, Hashed<K> hashed) { shard.block(hashed, end); });
   }
 
-  std::weak_ptr<const void> lifeOf(const Operation& /*operation*/) override { return this->weak_from_this(); }
+  RATEKIT_DETAIL_COLD std::weak_ptr<const void> lifeOf(const Operation& /*operation*/) override {
+    return this->weak_from_this();
+  }
   void validate(const Policy& policy) override { settingsFor(policy, clock.get()); }
 
-  void addCounts(StoreCounts& counts) override {
+  RATEKIT_DETAIL_COLD void addCounts(StoreCounts& counts) override {
     KeyCounts& keys = counts.keys ? *counts.keys : counts.keys.emplace();
     keys.held += table.rooms().size();
     keys.evictions += table.evictions();
@@ -94,15 +91,15 @@ class KeyedStore final : public MemoryStore,
 
   ClockRef clockOf(const Operation& /*operation*/) override { return ClockRef{clock}; }
 
-  std::shared_ptr<Line> openLine(const Operation& operation) override {
+  RATEKIT_DETAIL_COLD std::shared_ptr<Line> openLine(const Operation& operation) override {
     if (!isValidKey<K>(keyOf(operation).key)) return std::make_shared<Line>();
     if (std::shared_ptr<Line> found = findLine(operation)) return found;
     const auto made = std::make_shared<OpenLine>(*this, operation);  // before the lock, which its destructor takes
     std::shared_ptr<Line> line;
     const Locked locked{shardOf(operation)};
-    shardOf(operation).changeOverrides(keyOf(operation), [&](KeyOverrides& overrides) {
+    shardOf(operation).changeOverrides(keyOf(operation), [&](KeyOverrides& overrides) RATEKIT_DETAIL_COLD {
       line = lockLine(overrides, made->limit);
-      if (!line) overrides.lines.push_back({made->limit, line = made});
+      if (!line) overrides.lines.push_front({made->limit, line = made});
     });
     return line;
   }
@@ -113,7 +110,7 @@ class KeyedStore final : public MemoryStore,
     return overrides != nullptr ? lockLine(*overrides, lineOf(operation)) : nullptr;
   }
 
-  std::vector<std::shared_ptr<Line>> findOtherLines(const Operation& operation) override {
+  RATEKIT_DETAIL_COLD std::vector<std::shared_ptr<Line>> findOtherLines(const Operation& operation) override {
     std::vector<std::shared_ptr<Line>> lines;  // before the lock, which the end of a line takes
     const Locked locked{shardOf(operation)};
     const KeyOverrides* overrides = shardOf(operation).findOverrides(keyOf(operation));
@@ -147,13 +144,13 @@ class KeyedStore final : public MemoryStore,
   struct OpenLedger : Ledger {
     OpenLedger(KeyedStore& of, const Operation& operation, LimitId in)
         : store{of.weak_from_this()}, key{keyOf(operation).key}, hash{operation.location.hash}, id{in} {}
-    ~OpenLedger() {
+    RATEKIT_DETAIL_COLD ~OpenLedger() {
       const auto alive = store.lock();
       if (!alive) return;
       Shard<K>& shard = alive->table.shardOf(hash);
       const Locked locked{shard};
       LimitKeys<K>* limit = shard.findLimit(id);
-      const auto* found = limit != nullptr ? limit->notes.find({key, hash}) : nullptr;
+      const auto* found = limit != nullptr ? limit->notes.findRare({key, hash}) : nullptr;
       if (found == nullptr || found->value.ledger != this) return;
       shard.changeNotes(*limit, {key, hash}, [](UsageNotes& notes) { notes.dropLedger(); });
     }
@@ -165,12 +162,12 @@ class KeyedStore final : public MemoryStore,
   };
 
   /// Gives a ticket's receipt the key's ledger. The receipt holds it before anything can throw, so it never ends here.
-  RATEKIT_DETAIL_NOINLINE void openLedger(Operation& operation) {
+  RATEKIT_DETAIL_COLD void openLedger(Operation& operation) {
     Shard<K>& shard = shardOf(operation);
     const AnySettings& policy = policyFor(operation);
     std::shared_ptr<Ledger>& ledger = operation.receipt->ledger;
     if (policy.kind == AlgorithmKind::Unlimited) return;
-    shard.changeNotes(shard.openLimit(policy), keyOf(operation), [&](UsageNotes& notes) {
+    shard.changeNotes(shard.openLimit(policy), keyOf(operation), [&](UsageNotes& notes) RATEKIT_DETAIL_COLD {
       ledger = notes.sharedLedger.lock();
       if (!ledger) notes.sharedLedger = ledger = std::make_shared<OpenLedger>(*this, operation, LimitId::of(policy));
       notes.ledger = ledger.get();
@@ -206,26 +203,11 @@ class KeyedStore final : public MemoryStore,
     return nullptr;
   }
 
-  bool applyAlone(Operation& operation) override {
-    if (operation.verb != Verb::Take || operation.terms != nullptr || operation.receipt != nullptr) return false;
-    table.open();
-    const auto take = [&](auto& meter) {
-      operation.booking = {};
-      judge(meter, operation);
-      if (!operation.isRefused()) commitTake(meter, operation);
-      return true;
-    };
-    return this->takeDirectly(fromKeyRef<K>(operation.key), operation.policy, take, [&] {
-      operation.booking = {};
-      return false;
-    });
-  }
-
   Time readClock(const Operation& /*operation*/) override { return clock.now(); }
   void lock(const Operation& operation) noexcept override { shardOf(operation).lock(); }
   void unlock(const Operation& operation) noexcept override { shardOf(operation).unlock(); }
 
-  RATEKIT_DETAIL_HOT void judgeLocked(Operation& operation) override {
+  void judgeLocked(Operation& operation) override {
     Shard<K>& shard = shardOf(operation);
     operation.notes.isInvalid = !isValidKey<K>(keyOf(operation).key);
     if (operation.notes.isInvalid) {
@@ -250,7 +232,7 @@ class KeyedStore final : public MemoryStore,
     if (operation.notes.needsRoom) claimRoom(operation, entry.settings);
   }
 
-  RATEKIT_DETAIL_NOINLINE void claimRoom(Operation& operation, const AnySettings& policy) {
+  RATEKIT_DETAIL_COLD void claimRoom(Operation& operation, const AnySettings& policy) {
     operation.notes.limit = policy.numbers.capacity;
     if (operation.onlyLooks()) {
       const LimitKeys<K>* limit = shardOf(operation).findLimit(policy);
@@ -283,7 +265,7 @@ class KeyedStore final : public MemoryStore,
   }
 
   /// A take keeps a faster rate even if it is refused. Otherwise the state is left as it was.
-  RATEKIT_DETAIL_NOINLINE void judgeChangeOfPolicy(Operation& operation, KeyEntry& entry) {
+  RATEKIT_DETAIL_COLD void judgeChangeOfPolicy(Operation& operation, KeyEntry& entry) {
     const bool isFaster = entry.settings.isBucket() && entry.policy.numbers.count > entry.settings.numbers.count;
     std::optional<AnyState> unchanged;
     if (entry.settings.isBucket()) unchanged = entry.state();
@@ -302,7 +284,7 @@ class KeyedStore final : public MemoryStore,
     return entry.ledger == nullptr || !entry.ledger->knows(*operation.receipt);
   }
 
-  RATEKIT_DETAIL_HOT void commitLocked(Operation& operation) override {
+  void commitLocked(Operation& operation) override {
     if (operation.notes.isInvalid || operation.changesNothing()) return;
     Shard<K>& shard = shardOf(operation);
     if (operation.verb == Verb::Unblock || operation.verb == Verb::Reset) shard.unblock(keyOf(operation));
@@ -322,10 +304,12 @@ class KeyedStore final : public MemoryStore,
       allowance.applyTo(entry.settings);
       shard.keep(keyOf(operation), entry);
     }
-    if (entry.held == nullptr) operation.notes.hasRoom = false;
+    if (entry.held != nullptr) return;
+    operation.notes.hasRoom = false;
+    table.noteNewKey(operation.location.hash, operation.notes.now);
   }
 
-  bool makeRoom(Operation& operation) override {
+  RATEKIT_DETAIL_COLD bool makeRoom(Operation& operation) override {
     const AnySettings policy =
         operation.policy != nullptr ? *broughtBy(operation.policy) : policyOf(keyOf(operation).key);
     const Rooms::Handle room = table.rooms().open(LimitId::of(policy));

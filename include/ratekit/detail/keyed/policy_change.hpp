@@ -116,7 +116,8 @@ class PolicyChange {
 
   void dropLedger(Hashed<K> key, const AnySettings& in) {
     LimitKeys<K>& limit = shard_.openLimit(in);
-    if (limit.notes.find(key) != nullptr) shard_.changeNotes(limit, key, [](UsageNotes& notes) { notes.dropLedger(); });
+    if (limit.notes.findRare(key) != nullptr)
+      shard_.changeNotes(limit, key, [](UsageNotes& notes) { notes.dropLedger(); });
   }
 
   /// A key that was last charged under a plan stays as it is.
@@ -140,7 +141,7 @@ class PolicyChange {
     forEachOwn([&](Hashed<K> key, KeyEntry& entry) {
       if (!followsDefault(entry)) return;
       (entry.state() = std::move(*state++)).setTag(0);
-      if (own.notes.find(key) != nullptr) shard_.changeNotes(own, key, [](UsageNotes& notes) { notes = {}; });
+      if (own.notes.findRare(key) != nullptr) shard_.changeNotes(own, key, [](UsageNotes& notes) { notes = {}; });
     });
     own.standard = next;
     shard_.lowerBounds(own, longAgo, longAgo);
@@ -188,7 +189,7 @@ class PolicyChange {
     const LimitId from = LimitId::of(shard_.policy());
     const LimitId to = LimitId::of(target.standard);
     auto& left = limits.insert(shard_.hashed(from), nullptr, shard_.hasher());
-    auto& taken = *limits.find(shard_.hashed(to));
+    auto& taken = *limits.findRare(shard_.hashed(to));
     shard_.own_.swap(target);
     left.value = std::move(taken.value);
     if (target.states.size() == 0) shard_.lowerBounds(target, longAgo, forever);

@@ -4,11 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 
 #include <ratekit/detail/algorithm/any_algorithm.hpp>
-#include <ratekit/detail/keyed/flat_map.hpp>
 
 namespace ratekit::detail {
 
@@ -74,12 +74,6 @@ class Rooms {
       if (count_.fetch_sub(keys, std::memory_order_acq_rel) == keys) all.dropIfUnused(id);
     }
 
-    /// One more handle, for a caller that has one.
-    Handle share() noexcept {
-      count_.fetch_add(oneHandle, std::memory_order_relaxed);
-      return Handle{this};
-    }
-
     const LimitId limit;
 
    private:
@@ -93,44 +87,39 @@ class Rooms {
 
   explicit Rooms(std::size_t maxKeys) : maxKeys_{maxKeys} {}
 
-  Handle open(LimitId limit) {
+  RATEKIT_DETAIL_COLD Handle open(LimitId limit) {
     const std::lock_guard lock{mutex_};
-    auto* slot = rooms_.find(hashed(limit));
-    if (slot == nullptr) slot = &rooms_.insert(hashed(limit), std::make_unique<Room>(*this, limit), hasher_);
-    return slot->value->share();
+    Room& room = rooms_.try_emplace(limit, *this, limit).first->second;
+    room.count_.fetch_add(oneHandle, std::memory_order_relaxed);
+    return Handle{&room};
   }
 
-  [[nodiscard]] bool isFull(LimitId limit) const {
+  [[nodiscard]] RATEKIT_DETAIL_COLD bool isFull(LimitId limit) const {
     const std::lock_guard lock{mutex_};
-    const auto* slot = rooms_.find(hashed(limit));
-    return slot != nullptr && slot->value->isFull();
+    const auto found = rooms_.find(limit);
+    return found != rooms_.end() && found->second.isFull();
   }
 
   /// Over all limits.
   [[nodiscard]] std::size_t size() const {
     const std::lock_guard lock{mutex_};
     std::size_t sum = 0;
-    rooms_.forEach([&sum](const auto& slot) { sum += slot.value->size(); });
+    for (const auto& each : rooms_) sum += each.second.size();
     return sum;
   }
 
  private:
   static constexpr std::uint64_t oneHandle = std::uint64_t{1} << 44U;
 
-  [[nodiscard]] Hashed<LimitId> hashed(const LimitId& limit) const { return {limit, hasher_.hash<LimitId>(limit)}; }
-
-  RATEKIT_DETAIL_NOINLINE void dropIfUnused(LimitId limit) noexcept {
+  RATEKIT_DETAIL_COLD void dropIfUnused(LimitId limit) noexcept {
     const std::lock_guard lock{mutex_};
-    auto* slot = rooms_.find(hashed(limit));
-    if (slot == nullptr || slot->value->count_.load(std::memory_order_acquire) != 0) return;
-    rooms_.erase(*slot, hasher_);
-    rooms_.shrinkIfSparse(hasher_);
+    const auto found = rooms_.find(limit);
+    if (found != rooms_.end() && found->second.count_.load(std::memory_order_acquire) == 0) rooms_.erase(found);
   }
 
   std::size_t maxKeys_;
-  Hasher hasher_;
   mutable std::mutex mutex_;
-  FlatMap<LimitId, std::unique_ptr<Room>> rooms_;
+  std::map<LimitId, Room> rooms_;
 };
 
 using Room = Rooms::Room;

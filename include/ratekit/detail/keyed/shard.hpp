@@ -73,16 +73,21 @@ class alignas(cacheLine) Shard {
 
   struct Ready {
     AnyState* state = nullptr;
-    const AnySettings* policy = nullptr;
+    const AnySettings* policy = nullptr;  // the call's, or else the key's own
+    LimitKeys<K>* absentFrom = nullptr;   // if all that the key lacks is a state
   };
 
-  /// A key that is held, is not blocked, and was last charged under the policy that was `brought`, or without one under
-  /// its own, as nearly all are. No state for any other.
+  /// Finds the state of a key that is not blocked, and was last charged under the policy that was `brought`, or without
+  /// one under its own, as nearly all are.
   [[nodiscard]] RATEKIT_DETAIL_INLINE Ready findReady(Hashed<K> key, const AnySettings* brought) {
     if (brought != nullptr || hasExceptions()) return findReadyAmongExceptions(key, brought);
     Slot* slot = own_.states.find(key);
-    return {slot != nullptr && slot->value.tag() == 0 ? &slot->value : nullptr, &own_.standard};
+    if (slot == nullptr) return {nullptr, &own_.standard, &own_};
+    return {slot->value.tag() == 0 ? &slot->value : nullptr, &own_.standard};
   }
+
+  /// A key may have been forgotten since an earlier time than this was read from the clock.
+  [[nodiscard]] Time forgotAt() const noexcept { return forgotAt_; }
 
   /// The key in the limit of the policy that was `brought`, or of its own. `readClock()` is asked again if another
   /// thread changed or forgot the key after `clock` was read.
@@ -103,7 +108,7 @@ class alignas(cacheLine) Shard {
   }
 
   /// Stores a changed entry, which is now charged under its `settings`. For a new key, the caller has made room.
-  RATEKIT_DETAIL_NOINLINE void keep(Hashed<K> key, KeyEntry& entry) {
+  RATEKIT_DETAIL_COLD void keep(Hashed<K> key, KeyEntry& entry) {
     const bool hasNewBlock = entry.blockedUntil != entry.blockFound;
     const bool hasBlockEnded = entry.blockedUntil != longAgo && entry.blockedUntil <= entry.meter.clock();
     if (!hasNewBlock && !hasBlockEnded) return keepUsage(key, entry);
@@ -114,13 +119,26 @@ class alignas(cacheLine) Shard {
     });
   }
 
+  /// Stores a key that `limit` lacks, for which the caller has made room.
+  void add(LimitKeys<K>& limit, Hashed<K> key, AnyState& state, Allowance chargedUnder) {
+    newest_ = key.hash;
+    if (chargedUnder != Allowance::of(limit.standard)) return addWithNotes(limit, key, state, chargedUnder);
+    insert(limit, key, state);
+  }
+
+  /// Takes only move these times later, so the bounds need care only when a key is new or eased.
+  void lowerBounds(LimitKeys<K>& limit, Time rest, Time evictable) noexcept {
+    if (rest < limit.restsAt) lower(bounds_->rest, limit.restsAt = rest);
+    if (evictable < limit.evictableAt) lower(bounds_->evictable, limit.evictableAt = evictable);
+  }
+
   /// Blocks a key that takes no room here. For a copy of a block that has its place in another store.
   void block(Hashed<K> key, Time end) {
     changeOverrides(key, [&](KeyOverrides& overrides) { overrides.blockedUntil = most(overrides.blockedUntil, end); });
     noteBlock(end);
   }
 
-  void unblock(Hashed<K> key) {
+  RATEKIT_DETAIL_COLD void unblock(Hashed<K> key) {
     const KeyOverrides* found = findOverrides(key);
     if (found == nullptr || found->blockedUntil == longAgo) return;
     changeOverrides(key, [](KeyOverrides& overrides) { overrides.blockedUntil = longAgo; });
@@ -129,7 +147,7 @@ class alignas(cacheLine) Shard {
   }
 
   [[nodiscard]] KeyOverrides* findOverrides(Hashed<K> key) const {
-    auto* slot = overrides_.find(key);
+    auto* slot = overrides_.findRare(key);
     return slot != nullptr ? &slot->value : nullptr;
   }
 
@@ -150,7 +168,7 @@ class alignas(cacheLine) Shard {
   /// Null if no key of this shard uses the limit, unless it is the shard's own.
   [[nodiscard]] LimitKeys<K>* findLimit(const LimitId& id) {
     if (id == LimitId::of(own_.standard)) return &own_;
-    auto* slot = others_ ? others_->limits.find(hashed(id)) : nullptr;
+    auto* slot = others_ ? others_->limits.findRare(hashed(id)) : nullptr;
     return slot != nullptr ? slot->value.get() : nullptr;
   }
 
@@ -158,7 +176,7 @@ class alignas(cacheLine) Shard {
     return &policy == &own_.standard ? &own_ : findLimit(LimitId::of(policy));
   }
 
-  LimitKeys<K>& openLimit(const AnySettings& policy) {
+  RATEKIT_DETAIL_NOINLINE LimitKeys<K>& openLimit(const AnySettings& policy) {
     LimitKeys<K>* found = findLimit(policy);
     return found != nullptr ? *found : addLimit(policy);
   }
@@ -169,10 +187,10 @@ class alignas(cacheLine) Shard {
   }
 
   /// A last waiter has left, so the key may be evicted again.
-  void closeLine(Hashed<K> key, const std::optional<LimitId>& id, Time now) {
+  RATEKIT_DETAIL_COLD void closeLine(Hashed<K> key, const std::optional<LimitId>& id, Time now) {
     if (findOverrides(key) == nullptr) return;
     changeOverrides(key, [](KeyOverrides& overrides) {
-      std::erase_if(overrides.lines, [](const KeyLine& each) { return each.line.expired(); });
+      overrides.lines.remove_if([](const KeyLine& each) { return each.line.expired(); });
     });
     LimitKeys<K>* limit = findLimit(id ? *id : LimitId::of(policyOf(key)));
     if (Slot* slot = limit != nullptr ? limit->states.find(key) : nullptr)
@@ -216,7 +234,9 @@ class alignas(cacheLine) Shard {
   };
 
   [[nodiscard]] const Hasher& hasher() const noexcept { return context_->hasher; }
-  [[nodiscard]] Hashed<K> hashed(const Slot& slot) const { return {slot.key, hasher().template hash<K>(slot.key)}; }
+  [[nodiscard]] RATEKIT_DETAIL_NOINLINE Hashed<K> hashed(const Slot& slot) const {
+    return {slot.key, hasher().template hash<K>(slot.key)};
+  }
   [[nodiscard]] Hashed<LimitId> hashed(const LimitId& id) const { return {id, hasher().template hash<LimitId>(id)}; }
 
   [[nodiscard]] const AnySettings& policyOf(const KeyOverrides* overrides) const noexcept {
@@ -245,11 +265,12 @@ class alignas(cacheLine) Shard {
     if (limit == nullptr) return {};
     if (limit != &own_) limit->states.prefetch(key.hash);  // so that the slot comes together with its tag
     Slot* slot = limit->states.find(key);
-    if (slot == nullptr || slot->value.tag() != 0) return {};
+    if (slot == nullptr) return {nullptr, &asked, overrides == nullptr || overrides->lines.empty() ? limit : nullptr};
+    if (slot->value.tag() != 0) return {};
     return {usageOf(*limit, key, slot).chargedUnder == Allowance::of(asked) ? &slot->value : nullptr, &asked};
   }
 
-  [[nodiscard]] HeldUsage usageOf(const LimitKeys<K>& limit, Hashed<K> key, Slot* slot) const {
+  [[nodiscard]] RATEKIT_DETAIL_NOINLINE HeldUsage usageOf(const LimitKeys<K>& limit, Hashed<K> key, Slot* slot) const {
     const auto* noted = limit.notes.find(key);
     Ledger* ledger = noted != nullptr ? noted->value.ledger : nullptr;
     if (slot == nullptr) return {.ledger = ledger};
@@ -258,34 +279,42 @@ class alignas(cacheLine) Shard {
     return {&slot->value, tag == 0 ? Allowance::of(limit.standard) : others_->earlierStandards[tag - 1], ledger};
   }
 
-  KeyEntry entryOf(const LimitKeys<K>& limit, Slot& slot, Time now) const {
+  RATEKIT_DETAIL_NOINLINE KeyEntry entryOf(const LimitKeys<K>& limit, Slot& slot, Time now) const {
     // Without a table to look in, the hash is not needed.
     const Hashed<K> key = overrides_.size() + limit.notes.size() > 0 ? hashed(slot) : Hashed<K>{slot.key, 0};
     return {limit.standard, usageOf(limit, key, &slot), findOverrides(key), now};
   }
 
   /// `keep`, but for the block.
-  void keepUsage(Hashed<K> key, KeyEntry& entry) {
+  RATEKIT_DETAIL_NOINLINE void keepUsage(Hashed<K> key, KeyEntry& entry) {
     LimitKeys<K>& limit = openLimit(entry.settings);
     noteBounds(limit, entry);
-    const auto store = [&] {
-      entry.state().setTag(0);
-      if (entry.held != nullptr) return;
-      limit.states.insert(key, std::move(entry.fresh), hasher());
-      newest_ = key.hash;
-    };
     const Allowance allowance = Allowance::of(entry.settings);
+    if (entry.held == nullptr) return add(limit, key, entry.fresh, allowance);
     const bool isStandard = allowance == Allowance::of(limit.standard);
-    if (isStandard && limit.notes.find(key) == nullptr) return store();
+    if (!isStandard || limit.notes.findRare(key) != nullptr) {
+      changeNotes(limit, key, [&](UsageNotes& notes) {
+        notes.chargedUnder = isStandard ? std::nullopt : std::optional{allowance};
+      });
+    }
+    entry.held->setTag(0);
+  }
+
+  RATEKIT_DETAIL_NOINLINE RATEKIT_DETAIL_HOT void insert(LimitKeys<K>& limit, Hashed<K> key, AnyState& state) {
+    state.setTag(0);
+    limit.states.insert(key, std::move(state), hasher());
+  }
+
+  RATEKIT_DETAIL_COLD void addWithNotes(LimitKeys<K>& limit, Hashed<K> key, AnyState& state, Allowance allowance) {
     changeNotes(limit, key, [&](UsageNotes& notes) {
-      store();
-      notes.chargedUnder = isStandard ? std::nullopt : std::optional{allowance};
+      insert(limit, key, state);
+      notes.chargedUnder = allowance;
     });
   }
 
   Others& others() { return others_ ? *others_ : *(others_ = std::make_unique<Others>()); }
 
-  RATEKIT_DETAIL_NOINLINE LimitKeys<K>& addLimit(const AnySettings& policy) {
+  RATEKIT_DETAIL_COLD LimitKeys<K>& addLimit(const AnySettings& policy) {
     const LimitId id = LimitId::of(policy);
     auto made = std::make_unique<LimitKeys<K>>();
     made->standard = policy;
@@ -308,14 +337,8 @@ class alignas(cacheLine) Shard {
 #endif
   }
 
-  /// Takes only move these times later, so the bounds need care only when a key is new or eased.
-  void noteBounds(LimitKeys<K>& limit, const KeyEntry& entry) noexcept {
+  RATEKIT_DETAIL_NOINLINE void noteBounds(LimitKeys<K>& limit, const KeyEntry& entry) noexcept {
     lowerBounds(limit, entry.restsAt(), entry.evictableAt());
-  }
-
-  void lowerBounds(LimitKeys<K>& limit, Time rest, Time evictable) noexcept {
-    if (rest < limit.restsAt) lower(bounds_->rest, limit.restsAt = rest);
-    if (evictable < limit.evictableAt) lower(bounds_->evictable, limit.evictableAt = evictable);
   }
 
   void noteBlock(Time end) noexcept { lower(bounds_->rest, firstUnblock_ = least(firstUnblock_, end)); }

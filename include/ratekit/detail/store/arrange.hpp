@@ -28,15 +28,13 @@ inline void mergeInto(Operation& kept, const Operation& repeat) {
   if (repeat.policy != kept.policy && capacityOf(repeat) < capacityOf(kept)) kept.policy = repeat.policy;
 }
 
-/// Makes a list fit for a `Transaction`: sorts it by location, and merges repeats. Returns the part that is left.
-/// Each operation's `index` still says where the caller named it, and `onMerge(kept, repeat)` is told of those that go.
-inline std::span<Operation> arrange(std::span<Operation> operations,
-                                    std::invocable<const Operation&, const Operation&> auto onMerge) {
+inline auto rank(const Operation& of) noexcept {
+  return std::tuple{reinterpret_cast<std::uintptr_t>(of.location.site), of.location.part, of.location.hash};
+}
+
+inline void sortByLocation(std::span<Operation> operations) {
   for (Operation& operation : operations) operation.store->locate(operation);
-  const auto rank = [](const Operation& of) {
-    return std::tuple{reinterpret_cast<std::uintptr_t>(of.location.site), of.location.part, of.location.hash};
-  };
-  const auto precedes = [&](const Operation& a, const Operation& b) {
+  const auto precedes = [](const Operation& a, const Operation& b) {
     return rank(a) != rank(b) ? rank(a) < rank(b) : a.index < b.index;
   };
   if (operations.size() == 2 && precedes(operations[1], operations[0])) {
@@ -44,7 +42,13 @@ inline std::span<Operation> arrange(std::span<Operation> operations,
   } else if (!std::is_sorted(operations.begin(), operations.end(), precedes)) {
     std::sort(operations.begin(), operations.end(), precedes);
   }
+}
 
+/// Makes a list fit for a `Transaction`: sorts it by location, and merges repeats. Returns the part that is left.
+/// Each operation's `index` still says where the caller named it, and `onMerge(kept, repeat)` is told of those that go.
+inline std::span<Operation> arrange(std::span<Operation> operations,
+                                    std::invocable<const Operation&, const Operation&> auto onMerge) {
+  sortByLocation(operations);
   std::size_t size = 0;
   for (Operation& operation : operations) {
     Operation* same = nullptr;

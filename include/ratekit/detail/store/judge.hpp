@@ -19,7 +19,7 @@ inline void refuse(Operation& operation, const Decision& refusal) noexcept {
 
 /// A waiter must leave room for those ahead of it, and be through any delay by its deadline.
 template <Algorithm A>
-void judgeWaiter(const Meter<A>& meter, Count n, WaitTerms& terms, Decision& decision) noexcept {
+RATEKIT_DETAIL_COLD void judgeWaiter(const Meter<A>& meter, Count n, WaitTerms& terms, Decision& decision) noexcept {
   terms.dueAt = forever;
   terms.release = terms.now;
   if (n <= 0 || n > meter.limit()) return;

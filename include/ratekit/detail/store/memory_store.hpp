@@ -4,8 +4,7 @@
 #include <span>
 #include <utility>
 
-#include <ratekit/detail/store/judge.hpp>
-#include <ratekit/detail/store/store.hpp>
+#include <ratekit/detail/store/joint_take.hpp>
 #include <ratekit/detail/vocabulary/on_exit.hpp>
 
 namespace ratekit::detail {
@@ -14,10 +13,21 @@ namespace ratekit::detail {
 class MemoryStore : public Store {
  public:
   void apply(std::span<Operation> operations) final {
-    if (operations.size() == 1 && applyAlone(operations.front())) {
-      operations.front().result.isApplied = true;
-      return;
+    Operation& first = operations.front();
+    const bool isPlainTake =
+        first.verb == Verb::Take && !first.upTo && first.terms == nullptr && first.receipt == nullptr;
+    if (operations.size() == 1 && isPlainTake && (first.booking = {}, JointTake::attempt(operations))) {
+      first.result.isApplied = true;
+    } else {
+      applyLocked(operations);
     }
+  }
+
+ protected:
+  ~MemoryStore() = default;
+
+  /// `apply`, without trying the short way.
+  static void applyLocked(std::span<Operation> operations) {
     forEach(operations, [](MemoryStore& store, Operation& operation) {
       if (operation.location.part == 0) store.locate(operation);
       operation.notes.now = operation.terms != nullptr ? operation.terms->now : store.readClock(operation);
@@ -31,12 +41,6 @@ class MemoryStore : public Store {
     }
     for (Operation& operation : operations) operation.result.isApplied = true;
   }
-
- protected:
-  ~MemoryStore() = default;
-
-  /// A shorter way for a list of one, where there is any.
-  virtual bool applyAlone(Operation& /*operation*/) { return false; }
 
   [[nodiscard]] virtual Time readClock(const Operation& operation) = 0;
   virtual void lock(const Operation& operation) noexcept = 0;

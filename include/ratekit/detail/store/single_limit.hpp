@@ -127,7 +127,7 @@ class SingleStore final : public MemoryStore {
   void lock(const Operation& operation) noexcept override { limitOf(operation).cell.lock(); }
   void unlock(const Operation& operation) noexcept override { limitOf(operation).cell.unlock(); }
 
-  RATEKIT_DETAIL_HOT void judgeLocked(Operation& operation) override {
+  void judgeLocked(Operation& operation) override {
     withMeter(operation, [&](Meter<A>& meter) {
       // If another thread got in since the clock was read, that must not pass for a clock that stepped back.
       if (operation.terms == nullptr && meter.clock() != meter.now()) {
@@ -137,7 +137,7 @@ class SingleStore final : public MemoryStore {
     });
   }
 
-  RATEKIT_DETAIL_HOT void commitLocked(Operation& operation) override {
+  void commitLocked(Operation& operation) override {
     std::shared_ptr<Ledger> ledger;
     if (Ledger::concerns(operation)) {
       std::weak_ptr<Ledger>& link = limitOf(operation).tickets.ledger;

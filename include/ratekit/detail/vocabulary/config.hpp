@@ -5,13 +5,16 @@
 #include <ratekit/version.hpp>
 
 // A verb is only fast while its state stays in registers, which takes one function from end to end. HOT asks for that
-// at the top; Clang goes only one call deep, so the steps below are marked INLINE.
+// at the top; Clang goes only one call deep, so the steps below are marked INLINE. Every program pays for that in
+// compile time, so it is for the few short ways alone. COLD is for what runs seldom, and is compiled for size.
 #if defined(__GNUC__) && defined(__OPTIMIZE__)
 #define RATEKIT_DETAIL_HOT __attribute__((flatten))
 #define RATEKIT_DETAIL_NOINLINE __attribute__((noinline))
+#define RATEKIT_DETAIL_COLD __attribute__((cold, noinline))
 #else
 #define RATEKIT_DETAIL_HOT
 #define RATEKIT_DETAIL_NOINLINE
+#define RATEKIT_DETAIL_COLD
 #endif
 #if defined(__clang__) && defined(__OPTIMIZE__)
 #define RATEKIT_DETAIL_INLINE __attribute__((always_inline))

@@ -50,7 +50,7 @@ class Message {
       if (size_ + 1 < text_.size()) text_[size_++] = c;
     }
   }
-  void append(std::int64_t number) noexcept {
+  RATEKIT_DETAIL_COLD void append(std::int64_t number) noexcept {
     std::array<char, 21> digits{};
     std::to_chars(digits.data(), &digits.back(), number);
     append(digits.data());
@@ -63,7 +63,7 @@ class Message {
 };
 
 template <class... Parts>
-[[noreturn]] RATEKIT_DETAIL_NOINLINE void fail(Parts... parts) {
+[[noreturn]] RATEKIT_DETAIL_COLD void fail(Parts... parts) {
   Message message;
   message.append("ratekit: ");
   (message.append(parts), ...);

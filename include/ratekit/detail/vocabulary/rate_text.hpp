@@ -59,7 +59,7 @@ struct Fraction {
 };
 
 /// Reads "12" or "0.25" exactly.
-inline Parsed<Fraction> parseDecimal(std::string_view text) {
+RATEKIT_DETAIL_COLD inline Parsed<Fraction> parseDecimal(std::string_view text) {
   std::string_view decimals = text;
   std::string digits{takeUntil(decimals, '.')};
   if (digits.empty() && !decimals.empty()) digits += '0';
@@ -74,12 +74,12 @@ inline Parsed<Fraction> parseDecimal(std::string_view text) {
 
 constexpr bool isInNumber(char c) noexcept { return isDigit(c) || c == '.'; }
 
-inline ParseError ambiguousComma(std::string_view text) {
+RATEKIT_DETAIL_COLD inline ParseError ambiguousComma(std::string_view text) {
   return parseError("the comma in ", quote(text), " is ambiguous; write 1000 or 1.5");
 }
 
 /// Reads "10", "10r" or "1.5 MiB".
-inline Parsed<Fraction> parseAmount(std::string_view text) {
+RATEKIT_DETAIL_COLD inline Parsed<Fraction> parseAmount(std::string_view text) {
   if (text.find(',') != std::string_view::npos) return ambiguousComma(text);
   if (text.starts_with('-')) return parseError("the count ", quote(text), " is negative");
   std::string_view unit = text;
@@ -100,7 +100,7 @@ inline Parsed<Fraction> parseAmount(std::string_view text) {
 }
 
 /// Reads "s", "10s" or "1.5 hours".
-inline Parsed<Nanos> parsePeriod(std::string_view text) {
+RATEKIT_DETAIL_COLD inline Parsed<Nanos> parsePeriod(std::string_view text) {
   std::string_view unit = text;
   const std::string_view digits = takeWhile(unit, isInNumber);
   const auto number = parseDecimal(digits.empty() ? "1" : digits);
@@ -133,7 +133,7 @@ struct WrittenRate {
 };
 
 /// The count and the period of "100/min" or "100 per minute".
-inline std::optional<std::array<std::string_view, 2>> splitRate(std::string_view text) noexcept {
+RATEKIT_DETAIL_COLD inline std::optional<std::array<std::string_view, 2>> splitRate(std::string_view text) noexcept {
   for (std::size_t i = 0; i < text.size(); ++i) {
     const std::size_t width = text[i] == '/' ? 1 : equalsIgnoringCase(text.substr(i, 3), "per") ? 3 : 0;
     if (width > 0) return std::array{trim(text.substr(0, i)), trim(text.substr(i + width))};
@@ -141,7 +141,7 @@ inline std::optional<std::array<std::string_view, 2>> splitRate(std::string_view
   return std::nullopt;
 }
 
-inline Parsed<WrittenRate> parseRate(std::string_view typed) {
+RATEKIT_DETAIL_COLD inline Parsed<WrittenRate> parseRate(std::string_view typed) {
   if (typed.size() > maxTextBytes) return tooLong("the rate", typed);
   const std::string text = tidy(typed);
   if (text.find(',') != std::string::npos) return ambiguousComma(text);

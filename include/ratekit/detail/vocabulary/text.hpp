@@ -8,6 +8,7 @@
 #include <string_view>
 #include <system_error>
 
+#include <ratekit/detail/vocabulary/config.hpp>
 #include <ratekit/parsed.hpp>
 
 namespace ratekit::detail {
@@ -75,7 +76,7 @@ inline void appendHex(std::string& out, char byte) {
 }
 
 /// Someone's text made fit for a message: in quotes, short, and on one line.
-inline std::string quote(std::string_view text) {
+RATEKIT_DETAIL_COLD inline std::string quote(std::string_view text) {
   constexpr std::size_t shown = 80;
   std::string out = "\"";
   for (const char c : text.substr(0, shown)) {
@@ -89,7 +90,7 @@ inline std::string quote(std::string_view text) {
 }
 
 /// Typed text without what editors and web pages slip in: a byte-order mark, no-break spaces, outer blanks.
-inline std::string tidy(std::string_view text) {
+RATEKIT_DETAIL_COLD inline std::string tidy(std::string_view text) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   std::string out;
   while (!text.empty()) {
@@ -101,13 +102,13 @@ inline std::string tidy(std::string_view text) {
 }
 
 template <class... Parts>
-ParseError parseError(const Parts&... parts) {
+RATEKIT_DETAIL_COLD ParseError parseError(const Parts&... parts) {
   std::string message = "ratekit: ";
   (message.append(parts), ...);
   return {std::move(message)};
 }
 
-inline ParseError tooLong(std::string_view what, std::string_view text) {
+RATEKIT_DETAIL_COLD inline ParseError tooLong(std::string_view what, std::string_view text) {
   return parseError(what, " is ", std::to_string(text.size()), " bytes long; expected at most ",
                     std::to_string(maxTextBytes));
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include <ratekit/detail/vocabulary/config.hpp>
 #include <ratekit/detail/vocabulary/units.hpp>
 
 namespace ratekit::detail {
@@ -66,6 +67,16 @@ constexpr Wide product(std::integral auto left, std::integral auto right) noexce
 #endif
 }
 
+/// The quotient fits 63 bits.
+RATEKIT_DETAIL_NOINLINE constexpr Quotient divideWide(Wide a, std::uint64_t divisor) noexcept {
+#ifdef __SIZEOF_INT128__
+  const auto whole = static_cast<std::uint64_t>(((NativeWide{a.high} << 64) | a.low) / divisor);
+  return {static_cast<std::int64_t>(whole), static_cast<std::int64_t>(a.low - whole * divisor)};
+#else
+  return longDivide(a, divisor);
+#endif
+}
+
 /// `a / divisor`, rounded down. Dividing by 0 saturates too.
 constexpr Quotient divide(Wide a, std::int64_t divisor) noexcept {
   const auto d = static_cast<std::uint64_t>(divisor);
@@ -74,12 +85,7 @@ constexpr Quotient divide(Wide a, std::int64_t divisor) noexcept {
   if (a.high == 0) [[likely]] {
     return {static_cast<std::int64_t>(a.low / d), static_cast<std::int64_t>(a.low % d)};
   }
-#ifdef __SIZEOF_INT128__
-  const auto whole = static_cast<std::uint64_t>(((NativeWide{a.high} << 64) | a.low) / d);
-  return {static_cast<std::int64_t>(whole), static_cast<std::int64_t>(a.low - whole * d)};
-#else
-  return longDivide(a, d);
-#endif
+  return divideWide(a, d);
 }
 
 /// `a / divisor`, rounded up and saturating. Nothing divided by 0 is 0.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <forward_list>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -153,8 +154,8 @@ class Loader {
     }
   }
 
-  static std::vector<KeyLine> linesOf(const KeyOverrides* overrides) {
-    return overrides != nullptr ? overrides->lines : std::vector<KeyLine>{};
+  static std::forward_list<KeyLine> linesOf(const KeyOverrides* overrides) {
+    return overrides != nullptr ? overrides->lines : std::forward_list<KeyLine>{};
   }
 
   template <class Wake>
@@ -163,7 +164,7 @@ class Loader {
     std::unique_lock lock{shard};
     const KeyOverrides* overrides = shard.findOverrides({saved.key, saved.hash});
     if (overrides != nullptr && overrides->policy) return;
-    const std::vector<KeyLine> lines = linesOf(overrides);
+    const std::forward_list<KeyLine> lines = linesOf(overrides);
     PolicyChange<K>{shard, store_.clock.now()}.setPolicy({saved.key, saved.hash}, saved.policy);
     lock.unlock();
     for (const KeyLine& line : lines) wake(line, true);
@@ -174,7 +175,8 @@ class Loader {
     const AnySettings& was = record.hasOwnPolicy ? record.policy : savedPolicyOf(key);
     Shard<K>& shard = table().shardOf(key.hash);
     std::unique_lock lock{shard};
-    const std::vector<KeyLine> lines = linesOf(record.blockedUntil > shift_.to ? shard.findOverrides(key) : nullptr);
+    const std::forward_list<KeyLine> lines =
+        linesOf(record.blockedUntil > shift_.to ? shard.findOverrides(key) : nullptr);
     const AnySettings own = shard.policyOf(key);
     if (record.settings.sharesUsageWith(was) && was.sharesUsageWith(own)) {
       if (Allowance::of(record.settings) == Allowance::of(was)) adoptAllowance(record, own);
