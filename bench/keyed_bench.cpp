@@ -3,6 +3,7 @@
 #include <tbb/concurrent_hash_map.h>
 
 #include <array>
+#include <bit>
 #include <cstring>
 #include <memory>
 #include <mutex>
@@ -21,7 +22,6 @@ using namespace std::chrono_literals;
 
 namespace {
 
-// A bucket so deep and so slow that every key is admitted and none comes to rest.
 constexpr std::int64_t depth = 1'000'000'000;
 
 std::uint64_t scramble(std::uint64_t i) {
@@ -53,24 +53,47 @@ struct Text {
   }
 };
 
-template <class Key>
+/// A bucket so deep and so slow that every key is admitted and none comes to rest.
+struct NeverRests {
+  static constexpr std::int64_t capacity = depth;
+  static constexpr Rate rate = perDay(1);
+};
+
+/// The same bucket, but so fast that a key is at rest again before its next call.
+struct AlwaysRests {
+  static constexpr std::int64_t capacity = depth;
+  static constexpr Rate rate = perSecond(depth);
+};
+
+/// A limit that only the busiest few clients reach.
+struct Ordinary {
+  static constexpr std::int64_t capacity = 100;
+  static constexpr Rate rate = perSecond(1000);
+};
+
+template <class Limit>
+constexpr double perNanosecond = static_cast<double>(Limit::rate.count()) /
+                                 static_cast<double>(Limit::rate.period().count());
+
+template <class Key, class Limit = NeverRests>
 struct Ours {
-  KeyedLimiter<Key> limiter{Policy::tokenBucket(depth, perDay(1)), {.maxKeys = 20'000'000}};
+  KeyedLimiter<Key> limiter{Policy::tokenBucket(Limit::capacity, Limit::rate), {.maxKeys = 20'000'000}};
   bool consume(const Key& key) { return limiter.consume(key); }
 };
 
-template <class Key>
+template <class Key, class Limit>
 struct MutexMap {
   std::mutex mutex;
   std::unordered_map<Key, DoubleBucket> buckets;
   bool consume(const Key& key) {
     const std::int64_t now = steadyNanos();
     const std::lock_guard lock{mutex};
-    return buckets.try_emplace(key, DoubleBucket{depth, now}).first->second.consume(depth, 1e-14, now);
+    DoubleBucket& bucket = buckets.try_emplace(key, DoubleBucket{Limit::capacity, now}).first->second;
+    return bucket.consume(Limit::capacity, perNanosecond<Limit>, now);
   }
 };
 
-template <class Key>
+template <class Key, class Limit>
 struct TbbMap {
   using Map = tbb::concurrent_hash_map<Key, DoubleBucket, tbb::tbb_hash_compare<Key>,
                                        std::allocator<std::pair<const Key, DoubleBucket>>>;
@@ -78,21 +101,31 @@ struct TbbMap {
   bool consume(const Key& key) {
     const std::int64_t now = steadyNanos();
     typename Map::accessor entry;
-    if (buckets.insert(entry, key)) entry->second = {depth, now};
-    return entry->second.consume(depth, 1e-14, now);
+    if (buckets.insert(entry, key)) entry->second = {Limit::capacity, now};
+    return entry->second.consume(Limit::capacity, perNanosecond<Limit>, now);
   }
 };
+
+// Each turns a random number into the index of a key.
+std::uint64_t evenly(std::uint64_t random, std::uint64_t keys) { return (random >> 32U) * keys >> 32U; }
+
+/// Close to Zipf's law: the busiest client, the next 2, the next 4 and so on each make the same share of the calls.
+std::uint64_t skewed(std::uint64_t random, std::uint64_t keys) {
+  const std::uint64_t group = std::uint64_t{1} << ((random & 0xFFFF'FFFFU) * std::bit_width(keys) >> 32U);
+  return group - 1 + evenly(random, std::min(group, keys + 1 - group));
+}
 
 double heapBytes() {
   const auto heap = mallinfo2();
   return static_cast<double>(heap.uordblks + heap.hblkhd);
 }
 
-/// Arguments: keys, threads. A table is filled once and kept for the runs that follow it.
-template <template <class> class Table, class Keys>
+/// Arguments: keys, threads. A table is filled once and kept for the runs that follow it. Where keys rest, some are
+/// forgotten between runs, so each begins with traffic that is not timed.
+template <template <class, class> class Table, class Keys, class Limit = NeverRests, auto pick = evenly>
 void lookup(benchmark::State& state) {
   struct Filled {
-    Table<typename Keys::Key> table;
+    Table<typename Keys::Key, Limit> table;
     std::uint64_t size = 0;
     double bytes = 0;
   };
@@ -105,10 +138,12 @@ void lookup(benchmark::State& state) {
     filled.bytes = heapBytes() - before;
   }
   const auto salt = static_cast<std::uint64_t>(steadyNanos());
-  onThreads(state, state.range(1), 1'000'000, [&](std::int64_t call) {
-    const std::uint64_t index = (scramble(salt + static_cast<std::uint64_t>(call)) >> 32U) * keys >> 32U;
+  const auto call = [&](std::int64_t i) {
+    const std::uint64_t index = pick(scramble(salt + static_cast<std::uint64_t>(i)), keys);
     benchmark::DoNotOptimize(filled.table.consume(Keys{}(index)));
-  });
+  };
+  for (std::int64_t i = 1; !std::is_same_v<Limit, NeverRests> && i <= 4 * state.range(0); ++i) call(-i);
+  onThreads(state, state.range(1), 1'000'000, call);
   state.counters["bytes_per_key"] = filled.bytes / static_cast<double>(keys);
 }
 
@@ -192,10 +227,31 @@ void addLookups(const std::string& name) {
   add("slowest/" + name, slowestCall<Keys>)->Iterations(1);
 }
 
+template <class Limit, auto pick>
+void addTraffic(const std::string& name) {
+  const std::vector<std::vector<std::int64_t>> sizesAndThreads{{10'000, 1'000'000}, {1, 2}};
+  add("keyed/" + name + "/ratekit", lookup<Ours, Text<16>, Limit, pick>)->ArgsProduct(sizesAndThreads)->Iterations(1);
+  add("keyed/" + name + "/mutex", lookup<MutexMap, Text<16>, Limit, pick>)->ArgsProduct(sizesAndThreads)->Iterations(1);
+  add("keyed/" + name + "/tbb", lookup<TbbMap, Text<16>, Limit, pick>)->ArgsProduct(sizesAndThreads)->Iterations(1);
+}
+
+/// Every call brings a key that is used once, and is at rest at once.
+template <template <class, class> class Table>
+void oneOffs(benchmark::State& state) {
+  Table<std::string, AlwaysRests> table;
+  onThreads(state, 1, 1'000'000, [&](std::int64_t i) {
+    benchmark::DoNotOptimize(table.consume(Text<16>{}(static_cast<std::uint64_t>(i))));
+  });
+}
+
 const bool registered = [] {
   addClock();
   addLookups<RandomNumber>("uint64");
   addLookups<Text<16>>("string16");
+  addTraffic<Ordinary, skewed>("skewed");
+  addTraffic<AlwaysRests, evenly>("resting");
+  add("oneOffs/ratekit", oneOffs<Ours>)->Iterations(1);
+  add("oneOffs/mutex", oneOffs<MutexMap>)->Iterations(1);
   add("keyed/highBits/ratekit", lookup<Ours, HighBits>)->Args({1'000'000, 1})->Iterations(1);
   add("keyed/string100/ratekit", lookup<Ours, Text<100>>)->Args({1'000'000, 1})->Iterations(1);
   add("keyed/counter100/ratekit", lookup<Ours, Text<100, false>>)->Args({1'000'000, 1})->Iterations(1);

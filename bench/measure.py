@@ -3,7 +3,9 @@
 import collections
 import json
 import os
+import pathlib
 import random
+import re
 import statistics
 import subprocess
 import tempfile
@@ -40,8 +42,39 @@ def cost(*command, runs=5):
     return statistics.median(seconds), usage.ru_maxrss / 1024
 
 
-def compile_seconds(header):
-    return cost("c++", "-std=c++20", f"-I{ROOT}/include", "-fsyntax-only", "-include", header, "-xc++", os.devnull)[0]
+def in_turn(commands, runs):
+    """The median seconds of each command. They take turns, so that a slow minute of the machine falls on all."""
+    rounds = [[cost(*command, runs=1)[0] for command in commands] for _ in range(runs)]
+    return [statistics.median(seconds) for seconds in zip(*rounds)]
+
+
+def compile_seconds(*headers):
+    return in_turn([["c++", "-std=c++20", f"-I{ROOT}/include", "-fsyntax-only", "-include", header, "-xc++", os.devnull]
+                    for header in headers], runs=9)
+
+
+def weights(name, baseline):
+    """The seconds and the bytes of code of a file in tests/weight, with today's headers and with those of a commit."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", baseline, "include"])
+        subprocess.run(["tar", "-xC", folder], input=archive, check=True)
+        # There a handler had to include it all.
+        pathlib.Path(folder, "include/ratekit/http/middleware_fwd.hpp").write_text("#include <ratekit/http/middleware.hpp>\n")
+        objects = [f"{folder}/now.o", f"{folder}/then.o"]
+        seconds = in_turn([["c++", "-std=c++20", "-O2", f"-I{root}/include", "-c", ROOT / f"tests/weight/{name}.cpp", "-o", output]
+                           for root, output in zip([ROOT, folder], objects)], runs=3)
+        sizes = [int(subprocess.check_output(["size", output], text=True).splitlines()[1].split()[0]) for output in objects]
+        return zip(seconds, sizes)
+
+
+def new_key_instructions(program, keys):
+    """What the first call on each of so many keys takes, growth of the table included, against a later call."""
+    def count(passes):
+        report = subprocess.run(["valgrind", "--tool=callgrind", f"--callgrind-out-file={os.devnull}", program, str(keys), str(passes)],
+                                capture_output=True, text=True, check=True).stderr
+        return int(re.search(r"Collected : (\d+)", report)[1])
+    none, first, second = map(count, range(3))
+    return (first - none) / (second - first)
 
 
 def write_day(log, day, dice):
