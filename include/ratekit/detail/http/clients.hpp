@@ -24,7 +24,7 @@ constexpr bool isUnixPeer(std::string_view peer) noexcept {
 
 inline int checkedIpv6Prefix(int length) { return static_cast<int>(checkedCount("ipv6Prefix", length, Address::bits)); }
 
-inline std::string checkedHeaderName(std::string_view name) {
+RATEKIT_DETAIL_COLD inline std::string checkedHeaderName(std::string_view name) {
   name = trim(name);
   const auto fitsName = [](char c) { return isPrintable(c) && c != ' ' && c != ':'; };
   if (name.empty() || !std::all_of(name.begin(), name.end(), fitsName)) {
@@ -43,7 +43,8 @@ struct Sender {
 /// Tells who sent a request.
 class Clients {
  public:
-  Clients(const std::vector<std::string>& trustedProxies, int ipv6Prefix, std::string_view header = "X-Forwarded-For")
+  RATEKIT_DETAIL_COLD Clients(const std::vector<std::string>& trustedProxies, int ipv6Prefix,
+                              std::string_view header = "X-Forwarded-For")
       : header_{checkedHeaderName(header)}, ipv6Prefix_{checkedIpv6Prefix(ipv6Prefix)} {
     for (const std::string& proxy : trustedProxies) {
       if (isUnixPeer(tidy(proxy))) {

@@ -18,7 +18,7 @@ namespace ratekit::http::detail {
 constexpr std::int64_t secondsUp(Nanos span) noexcept { return span / oneSecond + (span % oneSecond > 0 ? 1 : 0); }
 
 /// A rule's name as a string of both JSON and RFC 9651, which agree on printable ASCII.
-inline std::string quotedName(std::string_view name) {
+RATEKIT_DETAIL_COLD inline std::string quotedName(std::string_view name) {
   std::string quoted = "\"";
   for (const char c : name) {
     if (!isPrintable(c)) fail("the rule name ", quote(name), " is not printable ASCII, which headers need");
@@ -117,7 +117,7 @@ inline void addIetfHeaders(std::vector<Header>& headers, Dialect dialect, const 
 }
 
 /// Tells a client that gets no Retry-After not to try again.
-inline void appendNeverDetail(std::string& body, const Decision& decision) {
+RATEKIT_DETAIL_COLD inline void appendNeverDetail(std::string& body, const Decision& decision) {
   body.append(R"(,"detail":"This request can never pass)");
   if (decision.reason == Reason::TooLarge) {
     body.append(": it costs more than the whole limit of ").append(std::to_string(decision.limit));

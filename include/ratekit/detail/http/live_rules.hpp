@@ -16,7 +16,7 @@ namespace ratekit::http::detail {
 /// What the copies of a `Middleware` share: the rules in force. Thread-safe.
 class LiveRules final : public Checker {
  public:
-  LiveRules(std::span<const Rule> rules, Options&& options) {
+  RATEKIT_DETAIL_COLD LiveRules(std::span<const Rule> rules, Options&& options) {
     rules_.set(std::make_shared<const RuleSet>(rules, std::move(options)));
   }
 
@@ -25,7 +25,7 @@ class LiveRules final : public Checker {
   Verdict check(const Request& request) override { return checkUnder(*get(), request); }
   Verdict admit(const Request& request) override { return admitUnder(*get(), request); }
 
-  void reload(std::span<const Rule> rules, std::optional<Options> options) {
+  RATEKIT_DETAIL_COLD void reload(std::span<const Rule> rules, std::optional<Options> options) {
     const std::lock_guard lock{reloading_};
     const auto before = get();
     if (!options) options = before->options;

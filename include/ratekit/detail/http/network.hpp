@@ -15,8 +15,8 @@ struct Network {
   int length;  // counted in IPv6 bits
 
   /// Reads "10.0.0.0/8", "2001:db8::/32" or one address. An error calls it `what`, and ends with `orElse`.
-  static Parsed<Network> parse(std::string_view typed, std::string_view what = "the exempt client",
-                               std::string_view orElse = "") {
+  RATEKIT_DETAIL_COLD static Parsed<Network> parse(std::string_view typed, std::string_view what = "the exempt client",
+                                                   std::string_view orElse = "") {
     if (typed.size() > maxTextBytes) return tooLong(what, typed);
     const std::string text = tidy(typed);
     std::string_view suffix = text;

@@ -18,7 +18,7 @@ using namespace ratekit::detail;
 /// two stores, and a key's block is kept in both.
 class OwnStores {
  public:
-  OwnStores(const Policy& policy, const std::optional<AnyClock>& clock)
+  RATEKIT_DETAIL_COLD OwnStores(const Policy& policy, const std::optional<AnyClock>& clock)
       : steady_{make(policy, clock.value_or(AnyClock{}))},
         aligned_{clock ? steady_ : make(policy, std::chrono::system_clock{})} {
     if (clock) return;

@@ -21,7 +21,7 @@ class Published {
   }
 
   /// For one thread at a time. If it throws, nothing has changed.
-  void set(const std::shared_ptr<const T>& value) {
+  RATEKIT_DETAIL_COLD void set(const std::shared_ptr<const T>& value) {
     // Each stripe counts its references by itself.
     struct Reference {
       std::shared_ptr<const T> to;

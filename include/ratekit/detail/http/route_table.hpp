@@ -16,7 +16,7 @@
 namespace ratekit::http::detail {
 
 /// Empty for any.
-inline std::string checkedMethod(std::string_view method) {
+RATEKIT_DETAIL_COLD inline std::string checkedMethod(std::string_view method) {
   const std::string_view word = trim(method) == "*" ? "" : trim(method);
   if (!std::all_of(word.begin(), word.end(), [](char c) { return isLetter(c) || c == '-'; })) {
     fail("the method ", quote(method), " is not one word such as GET; use one rule for each method");
@@ -24,7 +24,7 @@ inline std::string checkedMethod(std::string_view method) {
   return std::string{word};
 }
 
-inline std::string_view checkedPattern(std::string_view pattern) {
+RATEKIT_DETAIL_COLD inline std::string_view checkedPattern(std::string_view pattern) {
   if (pattern.size() > maxTextBytes) throwInvalid(tooLong("the path", pattern).message.c_str());
   pattern = trim(pattern);
   if (pattern.empty() || pattern == "*") return "/*";
@@ -46,7 +46,7 @@ class RouteTable {
   using Matches = SmallVector<std::size_t, 8>;
 
   /// Routes are numbered from 0, as they are added.
-  void add(std::string_view method, std::string_view pattern) {
+  RATEKIT_DETAIL_COLD void add(std::string_view method, std::string_view pattern) {
     pattern = checkedPattern(pattern);
     methods_.push_back(checkedMethod(method));
     insert(decoded_, normalPath(percentDecoded(pattern)));
@@ -97,7 +97,7 @@ class RouteTable {
     return wanted.empty() || equalsIgnoringCase(wanted, method) || equalsIgnoringCase(wanted, routedMethod(method));
   }
 
-  void insert(Node& root, std::string_view pattern) const {
+  RATEKIT_DETAIL_COLD void insert(Node& root, std::string_view pattern) const {
     const bool isCovering = pattern.ends_with('*');
     if (pattern.ends_with("/*")) pattern.remove_suffix(2);  // so "/api/*" covers "/api" too
     Node* node = &root;

@@ -17,7 +17,8 @@ class RuleLimit {
  public:
   /// `given` must outlive it. Changes nothing in `before`, until `takeOver`. With `hasTickets`, its charges may be
   /// settled after a reload.
-  RuleLimit(const LimiterArg& given, const std::optional<AnyClock>& clock, bool hasTickets, const RuleLimit* before)
+  RATEKIT_DETAIL_COLD RuleLimit(const LimiterArg& given, const std::optional<AnyClock>& clock, bool hasTickets,
+                                const RuleLimit* before)
       : given_{given}, store_{given.store}, gate_{given.gate} {
     if (given.inFlight) {
       const bool isHandedOn = before != nullptr && before->given_.inFlight;

@@ -41,7 +41,7 @@ inline void requireFitForWorkInFlight(const Rule& rule) {
 /// A rule that is checked, and has somewhere to keep its counts.
 struct PreparedRule {
   /// `before` is the rule of the same name that it replaces, if any.
-  PreparedRule(const Rule& rule, const Options& options, const PreparedRule* before)
+  RATEKIT_DETAIL_COLD PreparedRule(const Rule& rule, const Options& options, const PreparedRule* before)
       : given{rule},
         limit{given.limiter, options.clock, rule.settles || !rule.countStatus.empty(),
               before != nullptr ? &before->limit : nullptr},
@@ -57,7 +57,7 @@ struct PreparedRule {
 
   PreparedRule(const PreparedRule&) = delete;
   PreparedRule& operator=(const PreparedRule&) = delete;
-  ~PreparedRule() = default;
+  RATEKIT_DETAIL_COLD ~PreparedRule() = default;
 
   /// `sender()` is asked only where the rule's own function gives no key.
   [[nodiscard]] std::string keyOf(const Request& request, const Clients& clients, std::invocable auto sender) const {
@@ -79,7 +79,7 @@ struct PreparedRule {
 class RuleSet {
  public:
   /// Changes nothing in `before`.
-  RuleSet(std::span<const Rule> given, Options&& chosen, const RuleSet* before = nullptr)
+  RATEKIT_DETAIL_COLD RuleSet(std::span<const Rule> given, Options&& chosen, const RuleSet* before = nullptr)
       : options{std::move(chosen)},
         clients{options.trustedProxies, options.ipv6Prefix, options.clientHeader},
         clock_{options.clock.value_or(AnyClock{})} {
@@ -96,7 +96,7 @@ class RuleSet {
 
   RuleSet(const RuleSet&) = delete;
   RuleSet& operator=(const RuleSet&) = delete;
-  ~RuleSet() = default;
+  RATEKIT_DETAIL_COLD ~RuleSet() = default;
 
   [[nodiscard]] const PreparedRule* find(std::string_view name) const noexcept {
     const auto found = byName_.find(name);
