@@ -196,8 +196,8 @@ TEST_CASE_METHOD(WithBlocks, "a wait that does not block sees the key's block un
 }
 
 TEST_CASE_METHOD(WithBlocks, "a new own policy leaves earlier limiters, and their tickets, as they were") {
-  using redis::detail::StackAccess;
-  std::optional<redis::Limiter> next = StackAccess::limiter(StackAccess::stack(own), Policy::parse("10/day"));
+  using redis::detail::GroupAccess;
+  std::optional<redis::Limiter> next = GroupAccess::limiter(GroupAccess::group(own), Policy::parse("10/day"));
   Ticket ticket = takeAll(need(*next, "t", 10));
   REQUIRE(next->blockFor("k", 1h));
   CHECK_FALSE(next->with(plan.policy()).consume("k"));

@@ -37,29 +37,29 @@ class RedisRules {
         limiter.inFlight.reset();
         used.push_back(semaphore);
       } else if (limiter.policy && !limiter.store) {
-        const auto stack = stackOf(name, *limiter.policy);
-        limiter = redis::detail::StackAccess::limiter(stack, *limiter.policy);
-        used.push_back(stack);
+        const auto group = groupOf(name, *limiter.policy);
+        limiter = redis::detail::GroupAccess::limiter(group, *limiter.policy);
+        used.push_back(group);
       }
     }
     lastUsed_ = std::move(used);
     const auto isGone = [](const auto& entry) { return entry.second.expired(); };
-    std::erase_if(stacks_, isGone);
+    std::erase_if(groups_, isGone);
     std::erase_if(semaphores_, isGone);
     return rules;
   }
 
  private:
-  using Stack = redis::detail::StoreStack;
+  using Group = redis::detail::StoreGroup;
   using Semaphore = redis::detail::RedisSemaphore;
 
-  std::shared_ptr<Stack> stackOf(const std::string& name, const Policy& policy) {
-    if (auto known = stacks_[name].lock()) return known;
+  std::shared_ptr<Group> groupOf(const std::string& name, const Policy& policy) {
+    if (auto known = groups_[name].lock()) return known;
     redis::Options options = options_;
     options.name = name;
-    auto stack = redis::detail::StackAccess::stack(redis::Limiter{*transport_, policy, std::move(options)});
-    stacks_[name] = stack;
-    return stack;
+    auto group = redis::detail::GroupAccess::group(redis::Limiter{*transport_, policy, std::move(options)});
+    groups_[name] = group;
+    return group;
   }
 
   std::shared_ptr<Semaphore> semaphoreOf(const std::string& name) {
@@ -86,7 +86,7 @@ class RedisRules {
   redis::Transport* transport_;
   redis::Options options_;
   // By name, for as long as a rule or a permit uses them.
-  std::map<std::string, std::weak_ptr<Stack>> stacks_;
+  std::map<std::string, std::weak_ptr<Group>> groups_;
   std::map<std::string, std::weak_ptr<Semaphore>> semaphores_;
   std::vector<std::shared_ptr<void>> lastUsed_;  // for a program that ends its middleware before it makes the next
 };

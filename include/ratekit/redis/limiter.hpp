@@ -13,7 +13,7 @@
 namespace ratekit::redis {
 
 namespace detail {
-struct StackAccess;
+struct GroupAccess;
 }  // namespace detail
 
 /// One limit for each key, shared by all processes that use the same Redis and `name`. Each verb is one atomic script
@@ -26,16 +26,16 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
  public:
   /// Goes by the server's clock. `transport` must outlive the limiter.
   Limiter(Transport& transport, const Policy& policy, Options options)
-      : Limiter{std::make_shared<detail::StoreStack>(transport, policy, std::nullopt, std::move(options)), policy} {}
+      : Limiter{std::make_shared<detail::StoreGroup>(transport, policy, std::nullopt, std::move(options)), policy} {}
 
   /// Goes by `clock`, rounded down to a microsecond: for tests.
   Limiter(Transport& transport, const Policy& policy, const AnyClock& clock, Options options)
-      : Limiter{std::make_shared<detail::StoreStack>(transport, policy, clock, std::move(options)), policy} {}
+      : Limiter{std::make_shared<detail::StoreGroup>(transport, policy, clock, std::move(options)), policy} {}
 
   /// This limiter under another policy, cheap enough for every call: `api.with(plan).decide(customer)`.
   /// A key's block holds under all of them.
   [[nodiscard]] Limiter with(const Policy& policy) const {
-    stack_->validate(policy);
+    group_->validate(policy);
     Limiter other = *this;
     other.policy_ = policy;
     return other;
@@ -51,9 +51,9 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
   bool refund(std::string_view key, detail::CountArg n, std::chrono::time_point<Clock, Duration> takenAt) const {
     detail::Time time = detail::toTime(takenAt);
     if constexpr (detail::ChronoClock<Clock>) {
-      if (!stack_->isClockSupplied) {
+      if (!group_->isClockSupplied) {
         const detail::Nanos age = detail::until(time, detail::toTime(Clock::now()));
-        time = detail::before(stack_->clock.now(), age);
+        time = detail::before(group_->clock.now(), age);
       }
     }
     return giveBack(key, n, time);
@@ -61,34 +61,34 @@ class Limiter : public ratekit::detail::KeyedVerbs<Limiter, std::string_view, An
 
   [[nodiscard]] const Policy& policy(std::string_view /*key*/ = {}) const noexcept { return policy_; }
   [[nodiscard]] std::int64_t capacity(std::string_view /*key*/ = {}) const noexcept { return policy_.capacity(); }
-  [[nodiscard]] OnFailure onFailure() const noexcept { return stack_->options.onFailure.value; }
+  [[nodiscard]] OnFailure onFailure() const noexcept { return group_->options.onFailure.value; }
 
   /// The clock that waits and timeouts go by: the one supplied, or `steady_clock`.
-  [[nodiscard]] const AnyClock& clock() const noexcept { return stack_->clock.get(); }
+  [[nodiscard]] const AnyClock& clock() const noexcept { return group_->clock.get(); }
 
  private:
   friend detail::LimiterAccess;
-  friend detail::StackAccess;
+  friend detail::GroupAccess;
 
-  Limiter(std::shared_ptr<detail::StoreStack> stack, const Policy& own)
-      : stack_{std::move(stack)}, store_{&stack_->storeFor(own)}, policy_{own} {}
+  Limiter(std::shared_ptr<detail::StoreGroup> group, const Policy& own)
+      : group_{std::move(group)}, store_{&group_->storeFor(own)}, policy_{own} {}
 
   [[nodiscard]] detail::Operation operation(std::string_view key) const noexcept {
     return {store_, detail::KeyRef::of(key), &policy_};
   }
-  [[nodiscard]] std::shared_ptr<detail::Store> sharedStore() const noexcept { return {stack_, store_}; }
+  [[nodiscard]] std::shared_ptr<detail::Store> sharedStore() const noexcept { return {group_, store_}; }
 
-  std::shared_ptr<detail::StoreStack> stack_;
-  detail::Store* store_;  // in the stack. It knows the limiter's own policy
+  std::shared_ptr<detail::StoreGroup> group_;
+  detail::Store* store_;  // in the group. It knows the limiter's own policy
   Policy policy_;
 };
 
 namespace detail {
 /// For rules that outlast a reload.
-struct StackAccess {
-  static const std::shared_ptr<StoreStack>& stack(const Limiter& limiter) noexcept { return limiter.stack_; }
-  /// A limiter on the same stack, whose own policy is `own`.
-  static Limiter limiter(std::shared_ptr<StoreStack> stack, const Policy& own) { return {std::move(stack), own}; }
+struct GroupAccess {
+  static const std::shared_ptr<StoreGroup>& group(const Limiter& limiter) noexcept { return limiter.group_; }
+  /// A limiter on the same group, whose own policy is `own`.
+  static Limiter limiter(std::shared_ptr<StoreGroup> group, const Policy& own) { return {std::move(group), own}; }
 };
 }  // namespace detail
 

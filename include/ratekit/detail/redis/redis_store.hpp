@@ -258,10 +258,10 @@ class RedisStore final : public Store {
 };
 
 /// The shared state, with a store for each own policy that its limiters have had.
-class StoreStack : public SharedState {
+class StoreGroup : public SharedState {
  public:
   using SharedState::SharedState;
-  ~StoreStack() {
+  ~StoreGroup() {
     if (prepayment && !stores_.empty()) prepayment->giveAllBack(stores_.front());
   }
 

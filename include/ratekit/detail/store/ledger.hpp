@@ -72,8 +72,6 @@ class Ledger {
 
   /// A call has made the bucket drain faster.
   void noteRate(Count rate) noexcept { rate_ = most(rate_, rate); }
-  /// The usage is gone or converted, so the open tickets have nothing to give back.
-  void cancelAll() noexcept { steps_.clear(); }
 
  private:
   struct Step {
