@@ -24,6 +24,7 @@ struct Request {
   std::span<const HeaderView> headers{};  ///< those of one name in the order they came
   std::string_view encodedPath{};  ///< `path` as it was sent, if the router splits it into segments before decoding
   std::string_view query{};        ///< what follows the "?", as it was sent
+  std::string_view host{};         ///< from the target's authority, or `:authority`; if empty, the header Host is read
 
   /// The first header of that name, in any case, which is the one frameworks hand to a route. Empty if there is none.
   [[nodiscard]] std::string_view header(std::string_view name) const noexcept {

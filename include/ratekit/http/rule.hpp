@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,14 +11,22 @@
 #include <ratekit/detail/http/limiter_arg.hpp>
 #include <ratekit/http/keys.hpp>
 #include <ratekit/http/verdict.hpp>
+#include <ratekit/redis/options.hpp>
 
 namespace ratekit::http {
+
+/// A key that a rule has refused `after` times `within` that long is blocked on the rule for as long as it `lasts`.
+struct Ban {
+  std::int64_t after;
+  detail::DurationArg within;
+  detail::DurationArg lasts;
+};
 
 /// One limit, and the requests it is for. Its functions are called from many threads at once.
 struct Rule {
   /// Printable ASCII, different for each rule. Clients see it.
   std::string name = "default";
-  /// Empty for any. GET covers HEAD too.
+  /// One, or several as in "POST, PUT". Empty for any. GET covers HEAD too.
   std::string method{};
   /// Empty for any. `*` stands for one segment, and at the end for all that follows: as in "/users/*/posts".
   /// It may also end a segment: "/login*" covers "/login.json".
@@ -39,6 +48,17 @@ struct Rule {
   std::vector<int> countStatus{};
   /// Addresses or CIDR blocks of clients, as trusted proxies name them, to which the rule does not apply.
   std::vector<std::string> exemptAddresses{};
+  /// Patterns like `path`, of requests that the rule does not match. Only a path's plain spelling is excepted.
+  std::vector<std::string> exceptPaths{};
+  /// Empty for any. "*.example.com" covers the names under that one.
+  std::string host{};
+  /// Names of headers, each with the value that it must have. A client can set them, unless a proxy overwrites them.
+  std::map<std::string, std::string> when{};
+  /// Of the rules of one group, only the first that matches applies.
+  std::string group{};
+  /// For a rule that `RedisRules` puts in Redis, in place of what that was given.
+  std::optional<redis::OnFailure> onFailure{};
+  std::optional<Ban> ban{};
 };
 
 struct Options {

@@ -40,6 +40,7 @@ struct Verdict {
   std::string contentType{};                        ///< if refused
   std::string body{};                               ///< if refused
   std::shared_ptr<detail::OpenChargesBase> open{};  ///< for the library's own use
+  std::chrono::nanoseconds retryAfter{};            ///< if refused: the exact wait, or `never`
 
   explicit operator bool() const noexcept { return allowed; }
 
@@ -72,6 +73,7 @@ struct Event {
   Decision decision;
   std::string_view client{};  ///< its whole address, as trusted proxies name it; empty if it has none
   bool shadow = false;        ///< the decision is only reported, under `Rule::shadow` or `Options::dryRun`
+  bool banned = false;        ///< this refusal has started a ban
 };
 
 /// Which headers describe the limit. Later releases may add values.
