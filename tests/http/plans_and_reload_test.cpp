@@ -65,6 +65,18 @@ TEST_CASE("a bucket drains at the rate that it was filled under, through any num
   }
 }
 
+TEST_CASE("the keys of a limit that a reload has left are forgotten, although it goes by the other clock") {
+  const auto rule = [](const char* policy) {
+    return http::Rule{.name = "api", .limiter = Policy::parse(policy), .key = http::byQuery("k")};
+  };
+  const http::Middleware limits{rule("1000000000/s")};  // at rest after a nanosecond
+  for (int key = 0; key < 7; ++key) REQUIRE(limits.check({.query = "k=" + std::to_string(key)}).allowed);
+  limits.reload({rule("calendar 1000000/year")});
+  REQUIRE(limits.counts().front().keys->held == 7);
+  for (int i = 0; i < 3000; ++i) static_cast<void>(limits.check({.query = "k=busy"}));
+  CHECK(limits.counts().front().keys->held == 1);
+}
+
 TEST_CASE("a request that is settled after a reload gets back what it took, where it took it") {
   const auto rule = [](const char* policy) {
     return http::Rule{.name = "api",

@@ -1,3 +1,4 @@
+#include <atomic>
 #include <sstream>
 
 #include <ratekit/ratekit.hpp>
@@ -207,6 +208,43 @@ TEST_CASE("a ticket gives nothing back to a limit in which it was not taken") {
   const Ticket later = takeAll(need(keyed, "k", 5));
   CHECK(own.cancel());
   CHECK(keyed.available("k") == 0);
+}
+
+TEST_CASE("keys keep their rates through more changes of the default than a state can tell apart") {
+  Keyed keyed{Policy::tokenBucket(1, perHour(1)), {.maxKeys = 1}};
+  const auto policyOf = [](int count) { return Policy::tokenBucket(1, perHour(count)); };
+  // Each key has a policy of its own, and comes from another limit, so that maxKeys does not hold it back.
+  for (int count = 1; count <= 1500; ++count) {
+    const std::string key = std::to_string(count);
+    const Policy elsewhere = Policy::tokenBucket(1, Rate{1, 1h + count * 1s});
+    keyed.reconfigure(policyOf(count));
+    keyed.setPolicy(key, elsewhere);
+    REQUIRE(keyed.consume(key));
+    keyed.setPolicy(key, policyOf(count));
+  }
+  for (std::int64_t count = 1; count <= 1500; ++count) {
+    REQUIRE(keyed.peek(std::to_string(count)).retryAfter.count() == (3'600'000'000'000 + count - 1) / count);
+  }
+}
+
+TEST_CASE("threads that change policies, block and save beside takes never get more than a quota", "[threads]") {
+  Keyed keyed{Policy::parse("100/min"), {.maxKeys = 1000}};
+  std::atomic<int> admitted = 0;
+  onThreads(4, [&](int thread) {
+    for (int i = 0; i < 600; ++i) {
+      const std::string key = std::to_string(i % 50);
+      admitted += keyed.with(Policy::parse("calendar 20/month")).consume(key) ? 1 : 0;
+      static_cast<void>(takeAll(need(keyed, key)).cancel());
+      if (thread == 0 && i % 40 == 0) keyed.reconfigure(Policy::tokenBucket(50, Rate{1, 1s + i * 1ms}));
+      if (thread == 1) i % 3 == 0 ? keyed.clearPolicy(key) : keyed.setPolicy(key, Policy::parse("sliding-log 9/h"));
+      if (thread == 2) keyed.blockFor("other", 1s), keyed.unblock("other");
+      if (thread != 3 || i % 100 != 0) continue;
+      std::stringstream file;
+      keyed.save(file);
+      keyed.sweep();
+    }
+  });
+  CHECK(admitted == 50 * 20);
 }
 
 TEST_CASE("a restart between two reconfigures changes nothing") {

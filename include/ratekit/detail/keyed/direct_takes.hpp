@@ -115,7 +115,7 @@ class DirectTakes : public MemoryStore {
                                                                   const Policy* policy, Count n) {
     std::unique_lock lock{shard, std::adopt_lock};
     AnyState state{now = now < shard.forgotAt() ? readClockAgain() : now};
-    const Decision decision = takeFrom<Decision>(settings, state, now, n);
+    const auto decision = takeFrom<Decision>(settings, state, now, n);
     if (decision.resetAfter.count() == 0) return decision;  // a key at rest is not stored
     if (!table.takeRoom(*limit.room)) {
       lock.unlock();

@@ -86,7 +86,6 @@ class KeyEntry {
   }
   KeyEntry(const KeyEntry&) = delete;
   KeyEntry& operator=(const KeyEntry&) = delete;
-  ~KeyEntry() = default;
 
   [[nodiscard]] AnyState& state() noexcept { return held != nullptr ? *held : fresh; }
   [[nodiscard]] bool isAtRest() const noexcept { return meter.untilUsed(0) == 0; }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <memory>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -14,7 +13,7 @@
 namespace ratekit::detail {
 
 /// Changes the policy of one key, or the default, in a locked shard. Usage stays in the limit in which it was taken. If
-/// an allocation fails, the old policy stays and no usage is lost.
+/// an allocation fails, no usage is lost.
 template <KeyLike K>
 class PolicyChange {
   using Slot = typename Shard<K>::Slot;
@@ -35,16 +34,17 @@ class PolicyChange {
 
   /// Changes the default, and converts the usage of the keys that have no policy of their own.
   void reconfigure(const AnySettings& next) {
-    if (next.sharesUsageWith(shard_.policy())) {
-      convertWithinLimit(next);
-    } else {
-      LimitKeys<K>& target = shard_.openLimit(next);
-      setStandard(target, next);
-      forEachOwn([&](Hashed<K> key, KeyEntry& entry) {
-        if (!hasOwnPolicy(entry)) convert(key, entry, next);
-      });
-      makeOwn(target);
-    }
+    const AnySettings old = shard_.policy();
+    LimitKeys<K>& target = shard_.openLimit(next);
+    setStandard(target, next);
+    shard_.own_.states.forEach([&](Slot& slot) {
+      KeyEntry entry = shard_.entryOf(shard_.own_, slot, now_);
+      const bool hasOwnPolicy = entry.overrides != nullptr && entry.overrides->policy;
+      // Within one limit, a key that was last charged under a plan stays as it is.
+      const bool keepsPlan = &target == &shard_.own_ && Allowance::of(entry.settings) != Allowance::of(old);
+      if (!hasOwnPolicy && !keepsPlan) convert(shard_.hashed(slot), entry, next);
+    });
+    if (&target != &shard_.own_) makeOwn(target);
     if (next.kind != AlgorithmKind::Unlimited) return;
     const auto isEmptied = [](auto& slot) {
       if (!slot.value.policy) slot.value.blockedUntil = longAgo;
@@ -63,26 +63,10 @@ class PolicyChange {
   }
 
  private:
-  static bool hasOwnPolicy(const KeyEntry& entry) noexcept {
-    return entry.overrides != nullptr && entry.overrides->policy;
-  }
-
-  void forEachOwn(std::invocable<Hashed<K>, KeyEntry&> auto action) {
-    shard_.own_.states.forEach([&](Slot& slot) {
-      KeyEntry entry = shard_.entryOf(shard_.own_, slot, now_);
-      action(shard_.hashed(slot), entry);
-    });
-  }
-
-  static AnyState converted(KeyEntry& entry, const AnySettings& next) {
-    AnyState state = entry.state();
-    AnyAlgorithm::convert(entry.settings, next, state, entry.meter.now());
-    return state;
-  }
-
   /// Converts a key's usage to `next`. In another limit it is a copy, which only replaces a smaller usage.
   void convert(Hashed<K> key, KeyEntry& entry, const AnySettings& next) {
-    AnyState state = converted(entry, next);
+    AnyState state = entry.state();  // a copy, since converting may fail to allocate
+    AnyAlgorithm::convert(entry.settings, next, state, entry.meter.now());
     Time unblocked = longAgo;
     const AnyMeter carried{next, state, unblocked, now_};
     const bool isSameLimit = next.sharesUsageWith(entry.settings);
@@ -92,7 +76,7 @@ class PolicyChange {
       dropLedger(key, next);
     }
     dropLedger(key, entry.settings);
-    shard_.noteBounds(shard_.openLimit(entry.settings), entry);  // waiters no longer keep it there
+    if (!isSameLimit) shard_.noteBounds(shard_.openLimit(entry.settings), entry);  // waiters no longer keep it there
   }
 
   static auto weightOf(const AnyMeter& meter) noexcept {
@@ -118,33 +102,6 @@ class PolicyChange {
     LimitKeys<K>& limit = shard_.openLimit(in);
     if (limit.notes.findRare(key) != nullptr)
       shard_.changeNotes(limit, key, [](UsageNotes& notes) { notes.dropLedger(); });
-  }
-
-  /// A key that was last charged under a plan stays as it is.
-  void convertWithinLimit(const AnySettings& next) {
-    LimitKeys<K>& own = shard_.own_;
-    const Allowance old = Allowance::of(own.standard);
-    const auto followsDefault = [&](const KeyEntry& entry) {
-      return !hasOwnPolicy(entry) && Allowance::of(entry.settings) == old;
-    };
-    // All that allocates comes first, so that a failure changes nothing.
-    std::vector<AnyState> states;
-    states.reserve(own.states.size());
-    forEachOwn([&](Hashed<K> key, KeyEntry& entry) {
-      if (followsDefault(entry)) {
-        states.push_back(converted(entry, next));
-      } else if (Allowance::of(entry.settings) == old) {
-        shard_.changeNotes(own, key, [&](UsageNotes& notes) { notes.chargedUnder = old; });
-      }
-    });
-    auto state = states.begin();
-    forEachOwn([&](Hashed<K> key, KeyEntry& entry) {
-      if (!followsDefault(entry)) return;
-      (entry.state() = std::move(*state++)).setTag(0);
-      if (own.notes.findRare(key) != nullptr) shard_.changeNotes(own, key, [](UsageNotes& notes) { notes = {}; });
-    });
-    own.standard = next;
-    shard_.lowerBounds(own, longAgo, longAgo);
   }
 
   /// Each key stays charged under the allowance that it has, until its next call.

@@ -21,7 +21,7 @@ struct LimitId {
   static LimitId of(const AnySettings& policy) noexcept {
     return {policy.kind, policy.numbers.period, policy.numbers.anchor};
   }
-  friend auto operator<=>(const LimitId&, const LimitId&) = default;
+  friend auto operator<=>(const LimitId&, const LimitId&) = default;  // NOLINT(modernize-use-nullptr)
 };
 
 }  // namespace ratekit::detail

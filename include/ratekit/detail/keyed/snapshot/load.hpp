@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <forward_list>
 #include <mutex>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
