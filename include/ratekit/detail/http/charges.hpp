@@ -31,6 +31,7 @@ struct Charge {
   Decision decision{.allowed = true, .reason = Reason::Ok};
   Nanos untilMore = 0;
   bool hasNoNumbers = false;  // its store is down or was not asked, and no fallback answered
+  bool hasBanned = false;     // its refusal has started a ban
   int mergedInto = -1;        // the charge that pays for this one too, where two rules name the same limit
 };
 
