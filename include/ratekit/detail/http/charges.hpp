@@ -32,6 +32,7 @@ struct Charge {
   Nanos untilMore = 0;
   bool hasNoNumbers = false;  // its store is down or was not asked, and no fallback answered
   bool hasBanned = false;     // its refusal has started a ban
+  bool isByAddress = false;   // the sender's address is its key, or a part of it
   int mergedInto = -1;        // the charge that pays for this one too, where two rules name the same limit
 };
 
@@ -63,14 +64,27 @@ class Charges {
 
   void add(const PreparedRule& rule) {
     const Rule& given = rule.given;
-    const auto makeKey = [&] { return rule.keyOf(request_, clients_, [this]() -> const Sender& { return sender(); }); };
+    const auto makeKey = [&] { return given.key ? given.key(request_) : std::string{}; };
     Charge& charge = charges_.addMade([&] { return Charge{rule, makeKey}; });
+    completeKey(charge);
     if (given.cost) charge.n = given.cost(request_);
     if (!given.plan) return;
     if (const std::optional<Policy> plan = given.plan(request_)) {
       charge.plan = &plans_.emplace_front(*plan);
       rule.limit.storeFor(charge.plan)->validate(*plan);
     }
+  }
+
+  void completeKey(Charge& charge) {
+    std::string& key = charge.key;
+    if (key.empty()) {
+      charge.isByAddress = true;
+      clients_.appendKey(key, sender());
+    } else if (key.find(addressMark) != std::string::npos) {
+      charge.isByAddress = true;
+      clients_.fillIn(key, sender());
+    }
+    if (key.size() > maxKeyBytes) key = digestOf(key);
   }
 
   const Clients& clients_;

@@ -16,6 +16,9 @@ namespace ratekit::http::detail {
 /// Stands for a peer on a unix socket, in `Request::peer` and in `trustedProxies`.
 inline constexpr std::string_view unixPeer = "unix";
 
+/// Holds the place of the client's address in a combined key. A key generator does not know whom proxies speak for.
+inline constexpr std::string_view addressMark{"\0address\0", 9};
+
 /// nginx writes "unix:".
 constexpr bool isUnixPeer(std::string_view peer) noexcept {
   if (peer.ends_with(':')) peer.remove_suffix(1);
@@ -73,6 +76,15 @@ class Clients {
       key += sender.text;  // IPv4 with nothing around it, which has only one spelling
     } else {
       key += sender.address->toKey(ipv6Prefix_);
+    }
+  }
+
+  /// Puts the sender's key in the place of each `addressMark`.
+  RATEKIT_DETAIL_NOINLINE void fillIn(std::string& key, const Sender& sender) const {
+    std::string address;
+    appendKey(address, sender);
+    for (std::size_t at = 0; (at = key.find(addressMark, at)) != std::string::npos;) {
+      key.replace(at, addressMark.size(), address);
     }
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -75,6 +76,25 @@ inline std::string decodedBySegment(std::string_view encodedPath) {
     for (const char c : percentDecoded(segment)) path += c == '/' ? "%2F" : std::string_view{&c, 1};
   }
   return path;
+}
+
+/// Whether all routers read a decoded path alike: it has no dot segment, ";", backslash, NUL or encoded slash, and
+/// nothing that a second decoding would change. `encodedPath` may be empty.
+RATEKIT_DETAIL_NOINLINE inline bool isPlainPath(std::string_view path, std::string_view encodedPath) {
+  std::size_t slashes = 0;
+  for (const char c : path) {
+    if (c == ';' || c == '\\' || c == '\0') return false;
+    if (c == '/') ++slashes;
+  }
+  if (encodedPath.find('%') != std::string_view::npos) {
+    for (const char c : encodedPath) slashes -= c == '/' ? 1U : 0U;
+    if (slashes != 0) return false;
+  }
+  if (path.find('%') != std::string_view::npos && percentDecoded(path).size() != path.size()) return false;
+  for (std::string_view segment; !(segment = takeSegment(path)).empty();) {
+    if (segment == "." || segment == "..") return false;
+  }
+  return true;
 }
 
 /// Routers answer HEAD with the handler for GET.

@@ -10,35 +10,10 @@
 #include <string_view>
 #include <vector>
 
-#include <ratekit/detail/http/path.hpp>
+#include <ratekit/detail/http/route.hpp>
 #include <ratekit/detail/vocabulary/small_vector.hpp>
 
 namespace ratekit::http::detail {
-
-/// Empty for any.
-RATEKIT_DETAIL_COLD inline std::string checkedMethod(std::string_view method) {
-  const std::string_view word = trim(method) == "*" ? "" : trim(method);
-  if (!std::all_of(word.begin(), word.end(), [](char c) { return isLetter(c) || c == '-'; })) {
-    fail("the method ", quote(method), " is not one word such as GET; use one rule for each method");
-  }
-  return std::string{word};
-}
-
-RATEKIT_DETAIL_COLD inline std::string_view checkedPattern(std::string_view pattern) {
-  if (pattern.size() > maxTextBytes) throwInvalid(tooLong("the path", pattern).message.c_str());
-  pattern = trim(pattern);
-  if (pattern.empty() || pattern == "*") return "/*";
-  bool valid = pattern.starts_with('/');
-  for (std::string_view rest = pattern, segment; !(segment = takeSegment(rest)).empty();) {
-    valid = valid && segment[0] != ':' && segment.find_first_of("?{(") == std::string_view::npos &&
-            segment.find('*') >= segment.size() - 1;
-  }
-  if (!valid) {
-    fail("the path ", quote(pattern),
-         " is not one such as /login, /login* or /users/*/posts, where * is a whole segment or ends one");
-  }
-  return pattern;
-}
 
 /// Finds the routes that a request matches. Their paths form a tree of segments, so the others cost next to nothing.
 class RouteTable {
@@ -48,7 +23,7 @@ class RouteTable {
   /// Routes are numbered from 0, as they are added.
   RATEKIT_DETAIL_COLD void add(std::string_view method, std::string_view pattern) {
     pattern = checkedPattern(pattern);
-    methods_.push_back(checkedMethod(method));
+    methods_.push_back(checkMethods(method));
     insert(decoded_, normalPath(percentDecoded(pattern)));
     insert(bySegment_, normalPath(decodedBySegment(pattern)));
   }
@@ -94,7 +69,7 @@ class RouteTable {
   };
 
   static bool covers(std::string_view wanted, std::string_view method) noexcept {
-    return wanted.empty() || equalsIgnoringCase(wanted, method) || equalsIgnoringCase(wanted, routedMethod(method));
+    return wanted.empty() || isOneOf(method, wanted) || isOneOf(routedMethod(method), wanted);
   }
 
   RATEKIT_DETAIL_COLD void insert(Node& root, std::string_view pattern) const {

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include <ratekit/detail/http/address.hpp>
+#include <ratekit/detail/vocabulary/fail.hpp>
+#include <ratekit/http/request.hpp>
+
+// Reading the host that a request is for.
+
+namespace ratekit::http::detail {
+
+inline constexpr std::size_t maxHostBytes = 253;  // the longest name in DNS
+
+/// One spelling for a host: small letters, and no port, brackets or final dot. Empty if `authority` is no name or
+/// address, since there is then no telling which host a server would take it for.
+RATEKIT_DETAIL_NOINLINE inline std::string normalHost(std::string_view authority) {
+  authority = trim(authority);
+  if (authority.starts_with('[')) {
+    const auto address = Address::parse(authority);
+    return address ? address->toString() : std::string{};
+  }
+  std::string_view name = takeUntil(authority, ':');
+  takeWhile(authority, isDigit);
+  if (name.ends_with('.')) name.remove_suffix(1);
+  if (!authority.empty() || name.size() > maxHostBytes || name.ends_with('.')) return {};
+  std::string host{name};
+  char before = '.';
+  for (char& c : host) {
+    c = toLower(c);
+    if (c == '.' ? before == '.' : !(isLetter(c) || isDigit(c) || c == '-' || c == '_')) return {};
+    before = c;
+  }
+  return host;
+}
+
+/// In its normal spelling. Empty if the request names none, or an unreadable one.
+inline std::string hostOf(const Request& request) {
+  return normalHost(request.host.empty() ? request.header("host") : request.host);
+}
+
+/// Returns a normal host; for "*.example.com", ".example.com"; and for any host, nothing.
+RATEKIT_DETAIL_COLD inline std::string checkHostPattern(std::string_view pattern) {
+  std::string_view name = trim(pattern);
+  if (name.empty() || name == "*") return {};
+  const bool isWildcard = name.starts_with("*.");
+  if (isWildcard) name.remove_prefix(2);
+  std::string host = normalHost(name);
+  const bool isBracketed = name.starts_with('[');
+  if (host.empty() || (isBracketed ? isWildcard || !name.ends_with(']') : name.find(':') != std::string_view::npos)) {
+    fail("the host ", quote(pattern), " is not one such as example.com, *.example.com or [::1], in ASCII with no port");
+  }
+  if (isWildcard) host.insert(0, 1, '.');
+  return host;
+}
+
+}  // namespace ratekit::http::detail

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include <ratekit/detail/http/clients.hpp>
+#include <ratekit/detail/http/host.hpp>
+#include <ratekit/detail/http/path.hpp>
+
+// The fields by which a rule picks its requests. Each check takes one value, so that a file can name its line.
+
+namespace ratekit::http::detail {
+
+/// Empty for any.
+RATEKIT_DETAIL_COLD inline std::string checkedMethod(std::string_view method) {
+  const std::string_view word = trim(method) == "*" ? "" : trim(method);
+  if (!std::all_of(word.begin(), word.end(), [](char c) { return isLetter(c) || c == '-'; })) {
+    fail("the method ", quote(method),
+         " is not one word such as GET; write \"POST, PUT\", or use one rule for each method");
+  }
+  return std::string{word};
+}
+
+/// Reads "POST, PUT", and returns the methods with spaces between them. Empty for any.
+RATEKIT_DETAIL_COLD inline std::string checkMethods(std::string_view list) {
+  if (list.size() > maxTextBytes) throwInvalid(tooLong("the list of methods", list).message.c_str());
+  std::string methods;
+  for (std::string_view rest = list;;) {
+    const std::size_t comma = rest.find(", ");
+    const std::string word = checkedMethod(rest.substr(0, comma));
+    if (word.empty() && (comma != std::string_view::npos || !methods.empty())) {
+      fail("the methods ", quote(list), " include an empty one or *; for any method, name none");
+    }
+    methods += word;
+    if (comma == std::string_view::npos) return methods;
+    methods += ' ';
+    rest.remove_prefix(comma + 1);
+  }
+}
+
+RATEKIT_DETAIL_COLD inline std::string_view checkedPattern(std::string_view pattern) {
+  if (pattern.size() > maxTextBytes) throwInvalid(tooLong("the path", pattern).message.c_str());
+  pattern = trim(pattern);
+  if (pattern.empty() || pattern == "*") return "/*";
+  bool valid = pattern.starts_with('/');
+  for (std::string_view rest = pattern, segment; !(segment = takeSegment(rest)).empty();) {
+    valid = valid && segment[0] != ':' && segment.find_first_of("?{(") == std::string_view::npos &&
+            segment.find('*') >= segment.size() - 1;
+  }
+  if (!valid) {
+    fail("the path ", quote(pattern),
+         " is not one such as /login, /login* or /users/*/posts, where * is a whole segment or ends one");
+  }
+  return pattern;
+}
+
+/// One of `exceptPaths`. Returns it decoded.
+RATEKIT_DETAIL_COLD inline std::string checkExceptPath(std::string_view pattern) {
+  std::string decoded = percentDecoded(checkedPattern(pattern));
+  if (decoded == "/*") fail("the path to except, ", quote(pattern), ", would leave the rule no request");
+  if (!isPlainPath(decoded, pattern)) {
+    fail("the path to except, ", quote(pattern), ", has a dot segment, semicolon, backslash, NUL or encoded slash");
+  }
+  return decoded;
+}
+
+/// One entry of `when`. The value may be a secret, so no message shows it.
+RATEKIT_DETAIL_COLD inline void checkCondition(std::string_view name, std::string_view value) {
+  const std::string header = checkedHeaderName(name);
+  value = trim(value);
+  bool valid = !value.empty() && value.size() <= maxTextBytes;
+  for (const char c : value) valid = valid && (static_cast<unsigned char>(c) >= ' ' || c == '\t');
+  if (!valid) fail("the value for the header ", quote(header), " is not one line of 1 to 1024 bytes");
+}
+
+/// Returns the name without the spaces around it. Empty for none.
+RATEKIT_DETAIL_COLD inline std::string_view checkGroup(std::string_view name) {
+  const std::string_view group = trim(name);
+  std::string_view rest = group;
+  takeWhile(rest, isPrintable);
+  if (!rest.empty()) fail("the group ", quote(name), " is not a name in printable ASCII");
+  return group;
+}
+
+}  // namespace ratekit::http::detail
