@@ -10,10 +10,20 @@
 #include <vector>
 
 #include <ratekit/detail/http/charges.hpp>
+#include <ratekit/detail/store/summary.hpp>
+#include <ratekit/usage.hpp>
 
 namespace ratekit::http {
 
 class Middleware;
+
+namespace detail {
+inline const PreparedRule& ruleNamed(const RuleSet& rules, std::string_view name) {
+  const PreparedRule* rule = rules.find(name);
+  if (rule == nullptr) fail("there is no rule ", quote(name), "; counts() lists them");
+  return *rule;
+}
+}  // namespace detail
 
 /// How a client stands with one rule.
 struct LimitStatus {
@@ -23,12 +33,33 @@ struct LimitStatus {
   Decision decision{};         ///< what its next request would get from this rule
   bool blocked = false;
   bool shadow = false;
-  bool shared = false;  ///< the key is not this client's alone, so `reset` and `blockFor` leave it
+  bool shared = false;           ///< the key is not this client's alone, so `reset`, `blockFor` and `unblock` leave it
+  std::optional<Usage> usage{};  ///< empty if the store did not answer. For work in flight, `used` is the places held
 };
 
-/// One client's limits, for support. `Middleware::client` gives it. Nothing here shows in the counts of requests.
+/// One client's limits, for support and for streams. `Middleware::client` gives it, and it keeps the rules of that
+/// moment. Nothing here shows in the counts of requests, or counts towards a ban. Thread-safe.
 class ClientLimits {
  public:
+  /// The limit of that rule alone; or none, if the rule does not apply to the client.
+  [[nodiscard]] ClientLimits only(std::string_view rule) const {
+    const detail::PreparedRule* wanted = &detail::ruleNamed(*rules_, rule);
+    ClientLimits narrowed = *this;
+    std::erase_if(narrowed.limits_, [wanted](const Limit& limit) { return limit.charge.rule != wanted; });
+    return narrowed;
+  }
+
+  /// Each of the rates under `plan`, as if `Rule::plan` had given it.
+  [[nodiscard]] ClientLimits with(const Policy& plan) const {
+    ClientLimits planned = *this;
+    for (Limit& limit : planned.limits_) {
+      if (!limit.isRate()) continue;
+      limit.charge.rule->limit.storeFor(&plan)->validate(plan);
+      limit.plan = plan;
+    }
+    return planned;
+  }
+
   /// One for each rule, in their order. It takes nothing.
   [[nodiscard]] std::vector<LimitStatus> peek() const {
     std::vector<LimitStatus> statuses;
@@ -36,7 +67,7 @@ class ClientLimits {
       const Rule& rule = limit.charge.rule->given;
       LimitStatus& status = statuses.emplace_back(
           LimitStatus{.rule = rule.name, .key = limit.charge.key, .shadow = rule.shadow, .shared = limit.isShared});
-      limit.charge.rule->limit.gate() != nullptr ? peekPermits(limit.charge, status) : peekRate(limit, status);
+      limit.isRate() ? peekRate(limit, status) : peekPermits(limit.charge, status);
     }
     return statuses;
   }
@@ -47,10 +78,32 @@ class ClientLimits {
   /// Has each of those rates refuse the client for that long. Returns how many stores confirmed it.
   std::size_t blockFor(detail::DurationArg span) const { return change(detail::Verb::Block, span.value); }
 
+  /// Lifts the client's blocks and bans, and keeps its usage. Returns how many stores confirmed it.
+  std::size_t unblock() const { return change(detail::Verb::Unblock, 0); }
+
+  /// Takes n from the one rate, or nothing. It allows all where no rule applies, or the rule only reports.
+  Decision decide(detail::CountArg n = 1) const {
+    const Limit* limit = oneRate("decide");
+    if (limit == nullptr) return detail::summarize({});
+    const Decision decision = detail::applyOne(limit->operation(detail::Verb::Take, n.value)).decision;
+    if (!limit->charge.rule->given.shadow && !rules_->options.dryRun) return decision;
+    const Reason reason = decision.reason == Reason::StoreDown ? Reason::StoreDown : Reason::Ok;
+    return {true, reason, decision.limit, decision.remaining, {}, decision.resetAfter};
+  }
+
+  /// Takes n from the one rate, into debt if need be. False if its store did not confirm that.
+  bool charge(detail::CountArg n = 1) const {
+    const detail::Count amount = detail::checkedAmount("charge", n);
+    const Limit* limit = oneRate("charge");
+    return limit == nullptr || detail::applyOne(limit->operation(detail::Verb::Charge, amount)).isConfirmed;
+  }
+
  private:
   friend Middleware;
 
   struct Limit {
+    [[nodiscard]] bool isRate() const noexcept { return charge.rule->limit.gate() == nullptr; }
+
     [[nodiscard]] detail::Operation operation(detail::Verb verb, detail::Count n) const noexcept {
       const Policy* brought = plan ? &*plan : nullptr;
       const detail::RuleLimit& of = charge.rule->limit;
@@ -75,23 +128,39 @@ class ClientLimits {
 
   ClientLimits(std::shared_ptr<const detail::RuleSet> rules, std::string_view name, std::string key)
       : rules_{std::move(rules)} {
-    const detail::PreparedRule* rule = rules_->find(name);
-    if (rule == nullptr) detail::fail("there is no rule ", detail::quote(name), "; counts() lists them");
+    const detail::PreparedRule& rule = detail::ruleNamed(*rules_, name);
     if (key.empty()) detail::fail("the client's key is empty");
-    limits_.push_back({{*rule, [&key] { return std::move(key); }}});
+    limits_.push_back({{rule, [&key] { return std::move(key); }}});
+  }
+
+  /// Null if no rule applies.
+  [[nodiscard]] const Limit* oneRate(const char* verb) const {
+    if (limits_.empty()) return nullptr;
+    if (limits_.size() > 1) detail::fail(verb, " is for one rule, and several apply; choose one with only(rule)");
+    if (!limits_.front().isRate()) {
+      detail::fail(verb, " is for a rate, and the rule ", detail::quote(limits_.front().charge.rule->given.name),
+                   " limits work in flight");
+    }
+    return &limits_.front();
   }
 
   static void peekRate(const Limit& limit, LimitStatus& status) {
     const detail::Result next = detail::applyOne(limit.operation(detail::Verb::Peek, limit.charge.n));
     status.decision = next.decision;
     status.blocked = next.isBlocked;
-    status.available = detail::applyOne(limit.operation(detail::Verb::Peek, 0)).decision.remaining;
+    detail::Operation look = limit.operation(detail::Verb::Peek, 0);
+    look.usage = &status.usage.emplace();
+    const detail::Result present = detail::applyOne(look);
+    status.available = present.decision.remaining;
+    if (present.decision.reason != Reason::Ok || present.source != detail::Result::Source::Store) status.usage.reset();
   }
 
   static void peekPermits(const detail::Charge& charge, LimitStatus& status) {
     const detail::PermitGate& gate = *charge.rule->limit.gate();
     const detail::Count limit = gate.limit(charge.key);
-    status.available = detail::most(limit - gate.inFlight(charge.key), 0);
+    const detail::Count held = gate.inFlight(charge.key);
+    status.usage = Usage{.used = held, .limit = limit};
+    status.available = detail::most(limit - held, 0);
     const bool fits = charge.n <= status.available;
     status.decision = {fits, fits ? Reason::Ok : Reason::Limited, limit};
   }
@@ -99,7 +168,7 @@ class ClientLimits {
   [[nodiscard]] std::size_t change(detail::Verb verb, detail::Nanos span) const {
     std::size_t confirmed = 0;
     for (const Limit& limit : limits_) {
-      if (limit.isShared || limit.charge.rule->limit.gate() != nullptr) continue;
+      if (limit.isShared || !limit.isRate()) continue;
       detail::Operation operation = limit.operation(verb, 0);
       operation.span = span;
       if (limit.charge.rule->limit.change(operation)) ++confirmed;

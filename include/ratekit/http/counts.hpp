@@ -24,6 +24,14 @@ struct RuleCounts {
   std::optional<KeyCounts> keys{};         ///< of a limit in memory
   std::optional<CallCounts> store{};       ///< of a `redis::Limiter`
   std::optional<std::int64_t> inFlight{};  ///< of a limit on work in flight: the places held now
+  std::uint64_t bans = 0;                  ///< that a refusal in this process has started
+};
+
+/// A key that a rule has refused lately. `Middleware::mostRefused` lists them.
+struct RefusedKey {
+  std::string key;             ///< as it is stored, for `clientByKey`. A client may have chosen its bytes
+  std::uint64_t refusals = 0;  ///< an estimate
+  std::string lastAddress{};   ///< as `Event::client` has it
 };
 
 }  // namespace ratekit::http

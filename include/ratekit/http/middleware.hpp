@@ -4,9 +4,10 @@
 //
 //   check, admit                          decide on a request
 //   reload                                change the rules under traffic
-//   counts, metrics                       what the rules have done
-//   client, clientByApiKey, clientByKey   inspect, reset or block one client
+//   counts, metrics, mostRefused          what the rules have done
+//   client, clientByApiKey, clientByKey   inspect, charge, block or unblock one client
 
+#include <cstddef>
 #include <memory>
 #include <optional>
 #include <span>
@@ -59,11 +60,18 @@ inline std::vector<RuleCounts> Middleware::counts() const {
     counts.push_back({rule->given.name, tally.sum(Outcome::Admitted), tally.sum(Outcome::Refused),
                       tally.sum(Outcome::ShadowRefused), tally.sum(Outcome::StoreDown), keys, calls});
     if (rule->limit.gate() != nullptr) counts.back().inFlight = tally.inFlight;
+    counts.back().bans = tally.sum(Outcome::Banned);
   }
   return counts;
 }
 
 inline std::string Middleware::metrics() const { return detail::PrometheusPage::of(counts()); }
+
+inline std::vector<RefusedKey> Middleware::mostRefused(std::string_view rule, std::size_t k) const {
+  const auto rules = detail::MiddlewareAccess::rules(*this);
+  detail::MostRefused* refused = detail::ruleNamed(*rules, rule).tally->mostRefused.find();
+  return refused != nullptr ? refused->top(k, rules->wallClock()) : std::vector<RefusedKey>{};
+}
 
 inline ClientLimits Middleware::client(const Request& request) const {
   return {detail::MiddlewareAccess::rules(*this), request};

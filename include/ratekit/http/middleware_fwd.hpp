@@ -3,6 +3,7 @@
 // All that a request's handler needs, at a small part of the compile time. The one source file that makes, reloads or
 // inspects a middleware includes http/middleware.hpp.
 
+#include <cstddef>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -15,6 +16,7 @@ namespace ratekit::http {
 
 class ClientLimits;
 struct Options;
+struct RefusedKey;
 struct Rule;
 struct RuleCounts;
 
@@ -62,6 +64,10 @@ class Middleware {
 
   /// The counts as a page for Prometheus, of the type "text/plain; version=0.0.4".
   [[nodiscard]] inline std::string metrics() const;
+
+  /// Up to `k` of the keys that a rule has refused most in this process in the last few minutes, the most refused
+  /// first. For a shadow rule, those that it would have refused.
+  [[nodiscard]] inline std::vector<RefusedKey> mostRefused(std::string_view rule, std::size_t k) const;
 
   /// The limits that a request like this one counts against.
   [[nodiscard]] inline ClientLimits client(const Request& request) const;

@@ -131,6 +131,7 @@ RATEKIT_DETAIL_COLD inline void appendNeverDetail(std::string& body, const Decis
 inline void refuse(Verdict& verdict, const Decision& decision, const std::string& name, bool storeIsDown) {
   verdict.allowed = false;
   verdict.status = storeIsDown ? 503 : 429;
+  verdict.retryAfter = decision.retryAfter;
   if (decision.retryAfter != never) addNumber(verdict.headers, "Retry-After", secondsUp(decision.retryAfter.count()));
   // Views, whose sizes are known at compile time even where `append` is not inlined.
   using namespace std::string_view_literals;

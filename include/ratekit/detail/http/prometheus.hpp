@@ -34,6 +34,8 @@ class PrometheusPage {
                   page.sample(R"(,outcome="shadow_refused")", rule.shadowRefused);
                   page.sample(R"(,outcome="store_down")", rule.storeDown);
                 });
+    page.family("ratekit_bans_total", "counter", "Bans that this process has started.",
+                [&](const RuleCounts& rule) { page.sample("", rule.bans); });
     page.family("ratekit_keys", "gauge", "Keys held in memory.", [&](const RuleCounts& rule) {
       if (rule.keys) page.sample("", rule.keys->held);
     });

@@ -18,6 +18,13 @@ struct Answer {
   Time wallClock;
 };
 
+/// A store that is down refuses everyone alike, which says nothing of the key.
+RATEKIT_DETAIL_NOINLINE inline void noteRefusedKey(const Charge& charge, Charges& charges, Time now) {
+  Tally& tally = *charge.rule->tally;
+  if (charge.hasBanned) tally.add(Outcome::Banned);
+  if (!charge.hasNoNumbers) tally.mostRefused.get().add(charge.key, now, [&] { return charges.sender().address; });
+}
+
 /// A rule that had nothing against a request which another rule refused counts nothing.
 inline void countOutcome(const Charge& charge, bool isAdmitted, bool isShadow) noexcept {
   Tally& tally = *charge.rule->tally;
@@ -55,7 +62,7 @@ RATEKIT_DETAIL_NOINLINE inline void callHooks(const Options& options, const Requ
   const std::string client = address ? address->toString() : "";
   const auto eventOf = [&](const Charge& charge, const Decision& decision) {
     const Rule& rule = charge.rule->given;
-    return Event{request, rule.name, charge.key, decision, client, rule.shadow || options.dryRun};
+    return Event{request, rule.name, charge.key, decision, client, rule.shadow || options.dryRun, charge.hasBanned};
   };
   for (const Charge& charge : charges.items()) {
     if (options.onRule) options.onRule(eventOf(charge, charge.decision));
@@ -69,6 +76,7 @@ RATEKIT_DETAIL_NOINLINE inline void callHooks(const Options& options, const Requ
 inline Verdict report(const Options& options, const Request& request, Charges& charges, const Answer& answer) {
   for (const Charge& charge : charges.items()) {
     countOutcome(charge, answer.decision.allowed, charge.rule->given.shadow || options.dryRun);
+    if (!charge.decision.allowed) noteRefusedKey(charge, charges, answer.wallClock);
   }
   Verdict verdict;
   if (answer.deciding != nullptr && !options.dryRun) {

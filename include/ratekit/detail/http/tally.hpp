@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include <ratekit/detail/http/most_refused.hpp>
 #include <ratekit/detail/http/stripes.hpp>
 #include <ratekit/permit.hpp>
 
@@ -14,26 +15,48 @@ namespace ratekit::http::detail {
 
 using namespace ratekit::detail;
 
-enum class Outcome : std::uint8_t { Admitted, Refused, ShadowRefused, StoreDown };
+/// `Banned` is counted besides the refusal that started the ban.
+enum class Outcome : std::uint8_t { Admitted, Refused, ShadowRefused, StoreDown, Banned };
 
-/// What has become of one rule's requests. Thread-safe.
+/// A `T` that takes no memory until it is first needed. Thread-safe.
+template <class T>
+class Lazy {
+ public:
+  Lazy() = default;
+  Lazy(const Lazy&) = delete;
+  Lazy& operator=(const Lazy&) = delete;
+  ~Lazy() { delete find(); }
+
+  /// Null if it has not been made.
+  [[nodiscard]] T* find() const noexcept { return value_.load(std::memory_order_acquire); }
+
+  T& get() {
+    T* value = find();
+    if (value == nullptr) [[unlikely]] {
+      value = make();
+    }
+    return *value;
+  }
+
+ private:
+  RATEKIT_DETAIL_COLD T* make() {
+    auto made = std::make_unique<T>();
+    T* found = nullptr;
+    return value_.compare_exchange_strong(found, made.get()) ? made.release() : found;
+  }
+
+  std::atomic<T*> value_{nullptr};
+};
+
+/// What has become of one rule's requests. Thread-safe. It starts small, since many rules never get a request.
 class Tally {
  public:
-  Tally() = default;
-  Tally(const Tally&) = delete;
-  Tally& operator=(const Tally&) = delete;
-  ~Tally() { delete stripes_.load(); }
-
   void add(Outcome outcome) {
-    Stripes<Counters>* stripes = stripes_.load(std::memory_order_acquire);
-    if (stripes == nullptr) [[unlikely]] {
-      stripes = makeStripes();
-    }
-    stripes->own().requests[static_cast<std::size_t>(outcome)].fetch_add(1, std::memory_order_relaxed);
+    stripes_.get().own().requests[static_cast<std::size_t>(outcome)].fetch_add(1, std::memory_order_relaxed);
   }
 
   [[nodiscard]] std::uint64_t sum(Outcome outcome) noexcept {
-    Stripes<Counters>* stripes = stripes_.load(std::memory_order_acquire);
+    Stripes<Counters>* stripes = stripes_.find();
     if (stripes == nullptr) return 0;
     std::uint64_t total = 0;
     for (const Counters& stripe : stripes->all()) total += stripe.requests[static_cast<std::size_t>(outcome)];
@@ -41,19 +64,14 @@ class Tally {
   }
 
   std::atomic<Count> inFlight{0};
+  Lazy<MostRefused> mostRefused;
 
  private:
   struct Counters {
-    std::array<std::atomic<std::uint64_t>, 4> requests{};
+    std::array<std::atomic<std::uint64_t>, 5> requests{};
   };
 
-  RATEKIT_DETAIL_NOINLINE Stripes<Counters>* makeStripes() {
-    auto made = std::make_unique<Stripes<Counters>>();
-    Stripes<Counters>* found = nullptr;
-    return stripes_.compare_exchange_strong(found, made.get()) ? made.release() : found;
-  }
-
-  std::atomic<Stripes<Counters>*> stripes_{nullptr};  // made for the first request, since many rules never get one
+  Lazy<Stripes<Counters>> stripes_;
 };
 
 /// A permit whose places count as in flight in a tally.
