@@ -35,6 +35,27 @@ http::Middleware amongOthers(int count, const Policy& policy) {
   return http::Middleware{rules};
 }
 
+/// One group of `count` rules, of which the last is the request's. `narrow` keeps each to requests of its own.
+http::Middleware groupOf(int count, const Policy& policy, void (*narrow)(http::Rule&, const std::string& other)) {
+  std::vector<http::Rule> rules;
+  for (int i = 1; i <= count; ++i) {
+    rules.push_back({.name = std::to_string(1000 + i), .limiter = policy, .group = "api"});
+    narrow(rules.back(), i < count ? rules.back().name : "");
+  }
+  return http::Middleware{rules};
+}
+
+// In each of these, the others' text is as long as the request's, which makes it the slowest to tell apart.
+void byPath(http::Rule& rule, const std::string& other) {
+  rule.path = other.empty() ? "/api/users/*" : "/api/u" + other + "/*";
+}
+void byHostName(http::Rule& rule, const std::string& other) {
+  rule.host = (other.empty() ? "api" : other.substr(1)) + ".example.org";
+}
+void byCondition(http::Rule& rule, const std::string& other) {
+  rule.when["User-Agent"] = "curl/7" + (other.empty() ? ".88.1" : '.' + other);
+}
+
 const bool registered = [] {
   const Policy roomy = Policy::parse("1/s capacity=1000000000");
   const http::Rule byAddress{.limiter = roomy};
@@ -49,6 +70,11 @@ const bool registered = [] {
       http::Middleware{{byAddress, {.name = "all", .limiter = roomy, .key = http::sharedKey()}}});
   add("http/among/1", check, amongOthers(0, roomy));
   add("http/among/1000", check, amongOthers(999, roomy));
+  for (const int count : {1, 1000}) {
+    add("http/group/" + std::to_string(count), check, groupOf(count, roomy, byPath));
+    add("http/hosts/" + std::to_string(count), check, groupOf(count, roomy, byHostName));
+    add("http/when/" + std::to_string(count), check, groupOf(count, roomy, byCondition));
+  }
   add("http/keyedDecide", [roomy](benchmark::State& state) {
     const KeyedLimiter<std::string> limiter{roomy};
     for ([[maybe_unused]] auto _ : state) benchmark::DoNotOptimize(limiter.decide("192.0.2.1"));

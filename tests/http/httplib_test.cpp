@@ -3,6 +3,7 @@
 #include <ratekit/http/httplib.hpp>
 
 #include "support/adapter_checks.hpp"
+#include "support/host_checks.hpp"
 #include "support/limiters.hpp"
 #ifdef RATEKIT_NGINX
 #include "support/nginx.hpp"
@@ -49,6 +50,19 @@ TEST_CASE("cpp-httplib is protected", "[threads]") {
   checkRequestAfterRefusedBody(port);
   checkDelay(port);
   CHECK(timeOf(clock) == 50ms);
+}
+
+TEST_CASE("cpp-httplib tells rules the host, and lets only plain paths out", "[threads]") {
+  httplib::Server server;
+  server.Get(".*", answerServed);
+  const int port = server.bind_to_any_port("127.0.0.1");
+  const Listening listening{server, hostRules(), GENERATE(false, true)};
+  checkHostsAndWaysOut([port](const std::string& target, const std::string& headers) {
+    const Socket client;
+    REQUIRE(client.connectTo(port));
+    client.write("GET " + target + " HTTP/1.1\r\n" + headers + "\r\n");
+    return Answer{client.readUntil("\r\n")}.status() == 200;
+  });
 }
 
 TEST_CASE("cpp-httplib believes a trusted proxy on a unix socket", "[threads]") {

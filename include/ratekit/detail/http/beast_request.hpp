@@ -8,6 +8,7 @@
 #include <boost/beast/http/message.hpp>
 
 #include <ratekit/detail/http/clients.hpp>
+#include <ratekit/detail/http/host.hpp>
 #include <ratekit/detail/http/path.hpp>
 
 namespace ratekit::http::detail {
@@ -34,9 +35,11 @@ auto withRequest(const boost::beast::http::request_header<Fields>& header, const
   const auto view = [](boost::beast::string_view text) { return std::string_view{text.data(), text.size()}; };
   std::vector<HeaderView> headers;
   for (const auto& field : header) headers.push_back({view(field.name_string()), view(field.value())});
-  const std::string_view encodedPath = pathOfTarget(view(header.target()));
-  return use(Request{view(header.method_string()), percentDecoded(encodedPath), peerOf(socket), headers, encodedPath,
-                     queryOfTarget(view(header.target()))});
+  const std::string_view method = view(header.method_string());
+  const std::string_view target = view(header.target());
+  const std::string_view encodedPath = pathOfTarget(target);
+  return use(Request{method, percentDecoded(encodedPath), peerOf(socket), headers, encodedPath, queryOfTarget(target),
+                     hostAsSent(method, target, headers)});
 }
 
 }  // namespace ratekit::http::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -34,6 +35,15 @@ RATEKIT_DETAIL_NOINLINE inline std::string normalHost(std::string_view authority
     before = c;
   }
   return host;
+}
+
+/// For `Request::host`: the authority in the request line's target, which overrides the header Host (RFC 9112, 3.2.2).
+inline std::string_view hostAsSent(std::string_view method, std::string_view target,
+                                   std::span<const HeaderView> headers) noexcept {
+  if (method == "CONNECT") return target;
+  const bool isUrl = !takeWhile(target, isLetter).empty() && target.starts_with("://");
+  const std::string_view authority = isUrl ? target.substr(3, target.find_first_of("/?#", 3) - 3) : "";
+  return authority.empty() ? Request{.headers = headers}.header("host") : authority;
 }
 
 /// In its normal spelling. Empty if the request names none, or an unreadable one.

@@ -18,7 +18,7 @@ class OwnedRequest {
     request_.headers = headers_;
     const auto forEachText = [this](auto action) {
       for (std::string_view* text :
-           {&request_.method, &request_.path, &request_.peer, &request_.encodedPath, &request_.query})
+           {&request_.method, &request_.path, &request_.peer, &request_.encodedPath, &request_.query, &request_.host})
         action(*text);
       for (HeaderView& header : headers_) action(header.name), action(header.value);
     };

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <ratekit/detail/http/route.hpp>
@@ -15,31 +16,42 @@
 
 namespace ratekit::http::detail {
 
-/// Finds the routes that a request matches. Their paths form a tree of segments, so the others cost next to nothing.
+/// Finds the rules that apply to a request. They form a tree of hosts, then header values, then segments of the path,
+/// so the others cost next to nothing.
 class RouteTable {
  public:
   using Matches = SmallVector<std::size_t, 8>;
 
   /// Routes are numbered from 0, as they are added.
-  RATEKIT_DETAIL_COLD void add(std::string_view method, std::string_view pattern) {
-    pattern = checkedPattern(pattern);
-    methods_.push_back(checkMethods(method));
-    insert(decoded_, normalPath(percentDecoded(pattern)));
-    insert(bySegment_, normalPath(decodedBySegment(pattern)));
+  RATEKIT_DETAIL_COLD void add(const Rule& rule) {
+    const Route& route = routes_.emplace_back(rule);
+    hasHosts_ = hasHosts_ || !route.host.empty();
+    hasWaysOut_ = hasWaysOut_ || !route.exceptPaths.empty() || !route.group.empty();
+    hasConditions_ = hasConditions_ || !rule.when.empty();
+    insert(decoded_, route, normalPath(route.path));
+    insert(bySegment_, route, normalPath(decodedBySegment(checkedPattern(rule.path))));
+  }
+
+  void add(std::string method, std::string pattern) {
+    add({.method = std::move(method), .path = std::move(pattern), .limiter = Policy::unlimited()});
   }
 
   /// In order, each once. Routers differ in how they read a path, so it matches if any of their readings does.
   [[nodiscard]] std::span<const std::size_t> find(const Request& request, Matches& matches) const {
-    walkEachReading(decoded_, request.path, matches);
+    const std::string host = hasHosts_ ? hostOf(request) : std::string{};
+    walkTree(decoded_, request, host, request.path, matches);
     if (request.encodedPath.find('%') != std::string_view::npos) {
-      walkEachReading(bySegment_, decodedBySegment(request.encodedPath), matches);
+      walkTree(bySegment_, request, host, decodedBySegment(request.encodedPath), matches);
     }
-    const std::span<std::size_t> found = matches.items();
+    std::span<std::size_t> found = matches.items();
     if (!std::is_sorted(found.begin(), found.end())) std::sort(found.begin(), found.end());
-    const auto end = std::remove_if(found.begin(), std::unique(found.begin(), found.end()),
-                                    [&](std::size_t route) { return !covers(methods_[route], request.method); });
-    return {found.begin(), end};
+    found = {found.begin(), std::remove_if(found.begin(), std::unique(found.begin(), found.end()),
+                                           [&](std::size_t route) { return !routes_[route].covers(request.method); })};
+    return hasWaysOut_ || hasConditions_ ? narrow(found, request, !host.empty()) : found;
   }
+
+  /// Whether any rule has exceptions or a group. Those need `Request::encodedPath` to see an encoded slash.
+  [[nodiscard]] bool hasWaysOut() const noexcept { return hasWaysOut_; }
 
  private:
   /// Any order in which letter case does not count. Sizes go first, since they are the quickest to compare.
@@ -48,7 +60,7 @@ class RouteTable {
     bool operator()(std::string_view a, std::string_view b) const noexcept {
       if (a.size() != b.size()) return a.size() < b.size();
       for (std::size_t i = 0; i < a.size(); ++i) {
-        if (toLower(a[i]) != toLower(b[i])) return toLower(a[i]) < toLower(b[i]);
+        if (a[i] != b[i] && toLower(a[i]) != toLower(b[i])) return toLower(a[i]) < toLower(b[i]);
       }
       return false;
     }
@@ -63,28 +75,97 @@ class RouteTable {
     Children whole;
     Children starred;  // by what precedes the star
     std::set<std::size_t> starredSizes;
+    Children byHeader;  // where a path starts: by a header's name, and in that child's `whole` by its value
 
     /// Whether the rest of a path makes no difference.
     [[nodiscard]] bool isIndifferent() const noexcept { return whole.empty() && starred.empty() && ending.empty(); }
   };
 
-  static bool covers(std::string_view wanted, std::string_view method) noexcept {
-    return wanted.empty() || isOneOf(method, wanted) || isOneOf(routedMethod(method), wanted);
+  struct Tree {
+    Node anyHost;
+    Children byHost;  // by `Route::host`
+  };
+
+  RATEKIT_DETAIL_COLD static Node& childOf(Children& children, std::string_view name) {
+    std::unique_ptr<Node>& child = children[std::string{name}];
+    if (!child) child = std::make_unique<Node>();
+    return *child;
   }
 
-  RATEKIT_DETAIL_COLD void insert(Node& root, std::string_view pattern) const {
+  RATEKIT_DETAIL_COLD void insert(Tree& tree, const Route& route, std::string_view pattern) const {
+    Node* node = route.host.empty() ? &tree.anyHost : &childOf(tree.byHost, route.host);
+    for (std::string_view rest = route.conditions; !rest.empty();) {
+      Node& values = childOf(node->byHeader, takeUntil(rest, '\0'));
+      node = &childOf(values.whole, takeUntil(rest, '\0'));
+    }
     const bool isCovering = pattern.ends_with('*');
     if (pattern.ends_with("/*")) pattern.remove_suffix(2);  // so "/api/*" covers "/api" too
-    Node* node = &root;
     for (std::string_view segment; !(segment = takeSegment(pattern)).empty();) {
       const bool isStarred = segment.ends_with('*');
       if (isStarred) segment.remove_suffix(1);
       if (isStarred) node->starredSizes.insert(segment.size());
-      std::unique_ptr<Node>& child = (isStarred ? node->starred : node->whole)[std::string{segment}];
-      if (!child) child = std::make_unique<Node>();
-      node = child.get();
+      node = &childOf(isStarred ? node->starred : node->whole, segment);
     }
-    (isCovering ? node->covering : node->ending).push_back(methods_.size() - 1);
+    (isCovering ? node->covering : node->ending).push_back(routes_.size() - 1);
+  }
+
+  void walkTree(const Tree& tree, const Request& request, std::string_view host, std::string_view path,
+                Matches& matches) const {
+    if (!hasHosts_ && !hasConditions_) return walkEachReading(tree.anyHost, path, matches);
+    walkHosts(tree, request, host, path, matches);
+  }
+
+  /// A request without a host could be served as any of them.
+  RATEKIT_DETAIL_NOINLINE static void walkHosts(const Tree& tree, const Request& request, std::string_view host,
+                                                std::string_view path, Matches& matches) {
+    walkHeaders(&tree.anyHost, request, path, matches);
+    if (host.empty()) {
+      for (const auto& [name, node] : tree.byHost) walkHeaders(node.get(), request, path, matches);
+    }
+    for (std::size_t i = 0; i < host.size(); ++i) {
+      if (i == 0 || host[i] == '.') walkHeaders(findChild(tree.byHost, host.substr(i)), request, path, matches);
+    }
+  }
+
+  /// The tree ignores letter case, so `narrow` compares the values again.
+  RATEKIT_DETAIL_NOINLINE static void walkHeaders(const Node* node, const Request& request, std::string_view path,
+                                                  Matches& matches) {
+    if (node == nullptr) return;
+    walkEachReading(*node, path, matches);
+    for (const auto& [name, values] : node->byHeader) {
+      walkHeaders(findChild(values->whole, request.header(name)), request, path, matches);
+    }
+  }
+
+  static const Node* findChild(const Children& children, std::string_view name) noexcept {
+    const auto child = children.find(name);
+    return child != children.end() ? child->second.get() : nullptr;
+  }
+
+  /// Drops the routes whose conditions fail, that except the path, or whose group's search has ended. A lenient match
+  /// is safe where it adds a rule, so these ways out take only a plain path in the pattern's own letter case.
+  RATEKIT_DETAIL_NOINLINE std::span<std::size_t> narrow(std::span<std::size_t> found, const Request& request,
+                                                        bool hasHost) const {
+    const bool mayGetOut = hasWaysOut_ && !found.empty() && isPlainPath(request.path, request.encodedPath);
+    Matches endedSearch;
+    std::size_t kept = 0;
+    for (const std::size_t index : found) {
+      const Route& route = routes_[index];
+      bool hasEnded = false;
+      for (const std::size_t earlier : endedSearch.items()) {
+        hasEnded = hasEnded || equalsIgnoringCase(routes_[earlier].group, route.group);
+      }
+      if (hasEnded || !route.meetsConditions(request)) continue;
+      const PathMatch excepted = mayGetOut ? route.excepts(request.path) : PathMatch::None;
+      if (excepted == PathMatch::Exact) continue;
+      found[kept++] = index;
+      // An excepted path goes on to the group's later rules, so the same path in other letters must too.
+      if (mayGetOut && excepted == PathMatch::None && !route.group.empty() && !route.isShadow &&
+          (hasHost || route.host.empty()) && matchPath(route.path, request.path) == PathMatch::Exact) {
+        endedSearch.add(index);
+      }
+    }
+    return found.first(kept);
   }
 
   /// As it is and with "." and ".." resolved; whole, as a router reads it, and up to a NUL, as the file system does.
@@ -104,7 +185,7 @@ class RouteTable {
       return;
     }
     const auto follow = [&](const Children& children, std::string_view name) {
-      if (const auto child = children.find(name); child != children.end()) walk(*child->second, path, matches);
+      if (const Node* child = findChild(children, name)) walk(*child, path, matches);
     };
     follow(node.whole, segment);
     for (const std::size_t size : node.starredSizes) {
@@ -112,9 +193,12 @@ class RouteTable {
     }
   }
 
-  std::vector<std::string> methods_;
-  Node decoded_;
-  Node bySegment_;  // for routers that split a path before they decode it
+  std::vector<Route> routes_;
+  Tree decoded_;
+  Tree bySegment_;  // for routers that split a path before they decode it
+  bool hasHosts_ = false;
+  bool hasConditions_ = false;
+  bool hasWaysOut_ = false;
 };
 
 }  // namespace ratekit::http::detail

@@ -34,7 +34,7 @@ class RuleSet {
         clock_{options.clock.value_or(AnyClock{})} {
     for (const Rule& rule : given) {
       requireNewName(rule.name, find(rule.name) == nullptr);
-      routes.add(rule.method, rule.path);
+      routes.add(rule);
       const PreparedRule& added = *rules.emplace_back(
           std::make_unique<PreparedRule>(rule, options, before != nullptr ? before->find(rule.name) : nullptr));
       byName_.emplace(added.given.name, &added);
