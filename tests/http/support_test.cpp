@@ -148,6 +148,25 @@ TEST_CASE_METHOD(Shop, "a client's limits say what they cannot do, and a rule th
   CHECK(none.unblock() == 0);
 }
 
+TEST_CASE("a key made only of host, segment and endpoint is shared, and support leaves it alone") {
+  const Policy policy = Policy::parse("5/min");
+  const http::Middleware limits{
+      {{.name = "host", .limiter = policy, .key = http::byHost()},
+       {.name = "tenant",
+        .limiter = policy,
+        .key = http::byAll({http::byHost(), http::bySegment(1), http::byEndpoint()})},
+       {.name = "own", .limiter = policy, .key = http::byAll({http::byHost(), http::byAddress()})},
+       {.name = "session", .limiter = policy, .key = http::byCookie("sid")}}};
+  const std::array<http::HeaderView, 2> headers{{{"Host", "example.com"}, {"Cookie", "sid=1"}}};
+  const http::ClientLimits client = limits.client({.path = "/acme/x", .peer = "192.0.2.1", .headers = headers});
+  CHECK(client.blockFor(1h) == 2);
+  for (const http::LimitStatus& status : client.peek()) {
+    CHECK(status.shared == (status.rule == "host" || status.rule == "tenant"));
+    CHECK(status.blocked == !status.shared);
+  }
+  CHECK(client.unblock() == 2);
+}
+
 TEST_CASE("a rule that only reports counts a stream, and neither stops nor delays it") {
   const bool shadow = GENERATE(false, true);
   const http::Middleware limits{{.limiter = Policy::parse("leaky-bucket 2/min"), .shadow = shadow},

@@ -117,12 +117,14 @@ class ClientLimits {
 
   ClientLimits(std::shared_ptr<const detail::RuleSet> rules, const Request& request) : rules_{std::move(rules)} {
     // A key that the same request has with all that names its sender left out is one that others have too.
-    const Request anonymous{.method = request.method, .path = request.path, .encodedPath = request.encodedPath};
+    const Request anonymous{
+        .method = request.method, .path = request.path, .encodedPath = request.encodedPath, .host = request.host};
     const detail::Charges charges{*rules_, request};
     for (const detail::Charge& charge : charges.items()) {
       Limit& limit = limits_.emplace_back(Limit{charge});
       if (const Policy* plan = std::exchange(limit.charge.plan, nullptr)) limit.plan = *plan;
-      limit.isShared = charge.key == charge.rule->keyOf(anonymous, rules_->clients, [] { return detail::Sender{}; });
+      limit.isShared = detail::isSharedKey(charge.rule->given.key) ||
+                       charge.key == charge.rule->keyOf(anonymous, rules_->clients, [] { return detail::Sender{}; });
     }
   }
 
