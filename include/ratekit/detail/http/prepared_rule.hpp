@@ -8,7 +8,9 @@
 
 #include <ratekit/detail/http/clients.hpp>
 #include <ratekit/detail/http/headers.hpp>
+#include <ratekit/detail/http/open_charges.hpp>
 #include <ratekit/detail/http/rule_limit.hpp>
+#include <ratekit/detail/http/tally.hpp>
 #include <ratekit/http/rule.hpp>
 
 namespace ratekit::http::detail {
