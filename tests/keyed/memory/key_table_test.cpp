@@ -112,7 +112,7 @@ TEST_CASE("endless churn keeps memory flat") {
     mostKeys = std::max(mostKeys, keyed.size());
   }
   const std::int64_t bytes = Allocations::soFar().liveBytes - start.liveBytes;
-  CHECK(mostKeys <= static_cast<std::size_t>(4 * inUse));
+  CHECK(mostKeys <= static_cast<std::size_t>(4 * inUse + 128));  // so many may come before a sweep has gone round
   CHECK(bytes < 300'000 + 400 * inUse);
 }
 

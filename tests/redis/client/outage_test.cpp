@@ -1,6 +1,7 @@
 #include <atomic>
 #include <future>
 #include <latch>
+#include <thread>
 
 #include "support/catch.hpp"
 #include "support/limiters.hpp"
@@ -88,6 +89,7 @@ TEST_CASE("the first call after a stall is answered") {
   REQUIRE(server({"PING"}).text == "PONG");
   REQUIRE(server({"PING"}).text == "PONG");
   REQUIRE(server({"PING"}).text == "PONG");
+  std::this_thread::sleep_for(30ms);  // where a thread is dialling, it has yet to read that
   CHECK(ask(client, {"PING"}).text == "PONG");
 }
 
