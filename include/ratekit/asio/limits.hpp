@@ -37,6 +37,12 @@ auto asyncWait(const detail::asio::any_io_executor& executor, L&& limiter,
   return detail::startWait(executor, {need(limiter, key, n)}, std::forward<Token>(token));
 }
 
+/// `waitAll(needs)`, which completes with `void(error_code)`; `invalid_argument` stands for a bad request.
+template <detail::asio::completion_token_for<detail::WaitSignature> Token>
+auto asyncWaitAll(const detail::asio::any_io_executor& executor, std::vector<Need> needs, Token&& token) {
+  return detail::startWait(executor, std::move(needs), std::forward<Token>(token));
+}
+
 /// `limiter.decide(key, n)`, which completes with `void(error_code, Decision)`.
 template <detail::KeyedNeedSource L, detail::asio::completion_token_for<detail::DecideSignature> Token>
 auto asyncDecide(const detail::asio::any_io_executor& executor, L&& limiter,
