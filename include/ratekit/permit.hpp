@@ -23,6 +23,8 @@ struct Grant {
 class PermitSource {
  public:
   virtual void release(const Grant& grant, PermitOutcome outcome) noexcept = 0;
+  /// The release of this grant is not to wait for a server.
+  virtual void forbidBlocking(const Grant& /*grant*/) noexcept {}
 
  protected:
   PermitSource() = default;
@@ -79,6 +81,12 @@ class [[nodiscard]] Permit {
     if (source_ != nullptr) std::exchange(source_, nullptr)->release(grant_, outcome);
   }
 
+  template <detail::PermitOutcome outcome>
+  void endAsync() noexcept {
+    if (source_ != nullptr) source_->forbidBlocking(grant_);
+    end(outcome);
+  }
+
   detail::PermitSource* source_ = nullptr;
   detail::Grant grant_;
   Reason reason_ = Reason::Limited;
@@ -87,6 +95,11 @@ class [[nodiscard]] Permit {
 
 namespace detail {
 struct PermitAccess {
+  using Ending = void (Permit::*)() noexcept;
+  /// `release` and `drop`, which do not wait for a server however the permit was acquired.
+  static constexpr Ending releaseAsync = &Permit::endAsync<PermitOutcome::Completed>;
+  static constexpr Ending dropAsync = &Permit::endAsync<PermitOutcome::Dropped>;
+
   static Permit granted(PermitSource& source, Grant grant, Reason reason = Reason::Ok) noexcept {
     return {&source, grant, reason, true};
   }

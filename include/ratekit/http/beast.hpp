@@ -19,6 +19,7 @@
 #include <boost/beast/http/string_body.hpp>
 
 #include <ratekit/detail/http/admission.hpp>
+#include <ratekit/detail/http/async_verdict.hpp>
 #include <ratekit/detail/http/beast_request.hpp>
 #include <ratekit/http/middleware.hpp>
 
@@ -57,8 +58,7 @@ auto asyncSettle(const boost::asio::any_io_executor& executor, const Verdict& ve
 /// `verdict.finish(status)`, which does not block while Redis is given a cost back. It completes as `asyncSettle` does.
 template <boost::asio::completion_token_for<detail::SettleSignature> Token>
 auto asyncFinish(const boost::asio::any_io_executor& executor, const Verdict& verdict, int status, Token&& token) {
-  auto giveBack = verdict.open ? detail::OpenCharges::of(verdict)->prepareGiveBack(status) : nullptr;
-  verdict.finish(status);
+  auto giveBack = detail::beginFinish(verdict, status);
   return detail::startSettle(executor, giveBack ? std::move(giveBack) : std::make_shared<detail::Adjustments>(),
                              std::forward<Token>(token));
 }

@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include <ratekit/detail/http/async_verdict.hpp>
 #include <ratekit/detail/http/live_rules.hpp>
 #include <ratekit/detail/http/prometheus.hpp>
 #include <ratekit/http/client_limits.hpp>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -23,6 +24,10 @@ class OpenChargesBase {
 
  protected:
   ~OpenChargesBase() = default;
+};
+
+struct IgnoreOutcome {
+  void operator()(bool /*isConfirmed*/) const noexcept {}
 };
 }  // namespace detail
 
@@ -62,6 +67,17 @@ struct Verdict {
   /// False while `settle` or `finish` can still change the rule's charge: at first, and after an attempt that is known
   /// to have changed nothing. True for a rule that did not apply.
   [[nodiscard]] bool isSettled(std::string_view rule) const { return !open || open->isSettled(rule); }
+
+  // These two need http/middleware.hpp. They never wait for Redis, and the verdict need not outlast them.
+  // `done(bool isConfirmed)` runs as that of `Middleware::checkAsync` does, and `isSettled` is up to date in it.
+
+  /// `finish`. `done` learns whether the stores confirmed what was given back; it does not wait for freed places.
+  template <std::invocable<bool> Done = detail::IgnoreOutcome>
+  void finishAsync(int responseStatus, Done done = {}) const;
+
+  /// `settle`, whose result goes to `done`. Where `settle` throws, so does this, and `done` does not run.
+  template <std::invocable<bool> Done = detail::IgnoreOutcome>
+  void settleAsync(std::string_view rule, detail::CountArg cost, Done done = {}) const;
 };
 
 /// A decision on a request, for logs and metrics.

@@ -40,8 +40,13 @@ class OpenCharges final : public OpenChargesBase {
 
   void finish(int status) noexcept override {
     giveBack(status);
+    freePlaces(status, &Permit::release, &Permit::drop);
+  }
+
+  /// Only the first call does anything.
+  void freePlaces(int status, PermitAccess::Ending release, PermitAccess::Ending drop) noexcept {
     if (isFinished_.exchange(true)) return;
-    for (TalliedPermit& permit : permits) permit.end(status == 503 || status == 504 ? &Permit::drop : &Permit::release);
+    for (TalliedPermit& permit : permits) permit.end(status == 503 || status == 504 ? drop : release);
   }
 
   bool settle(std::string_view rule, Count cost) override { return prepare(this, rule, cost)->apply(); }

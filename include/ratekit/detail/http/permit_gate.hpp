@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <ratekit/detail/permits/permit_verbs.hpp>
+#include <ratekit/detail/store/store.hpp>
 
 namespace ratekit::http::detail {
 
@@ -23,6 +24,12 @@ class PermitGate {
  public:
   virtual ~PermitGate() = default;
   [[nodiscard]] virtual Permit tryAcquire(std::string_view key, Count n) const = 0;
+  /// `tryAcquire` without blocking, as `Store::start` is for `apply`. The permit's release does not block either.
+  [[nodiscard]] virtual std::unique_ptr<RemoteCall> start(std::string_view key, Count n, Permit& outcome,
+                                                          Signal& /*signal*/) const {
+    outcome = tryAcquire(key, n);
+    return nullptr;
+  }
   [[nodiscard]] virtual Count limit(std::string_view key) const = 0;
   [[nodiscard]] virtual Count inFlight(std::string_view key) const = 0;
 };
@@ -37,6 +44,14 @@ struct SemaphoreGate final : PermitGate {
       return semaphore->tryAcquire(key, n);
     } else {
       return semaphore->tryAcquire(n);
+    }
+  }
+  [[nodiscard]] std::unique_ptr<RemoteCall> start(std::string_view key, Count n, Permit& outcome,
+                                                  Signal& signal) const override {
+    if constexpr (requires { Semaphore::isRemote; }) {
+      return semaphore->start(key, n, semaphore->limit(), outcome, signal);
+    } else {
+      return PermitGate::start(key, n, outcome, signal);
     }
   }
   [[nodiscard]] Count limit([[maybe_unused]] std::string_view key) const override {

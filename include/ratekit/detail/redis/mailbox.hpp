@@ -18,15 +18,18 @@ class Mailbox {
   Mailbox(const Mailbox&) = delete;
   Mailbox& operator=(const Mailbox&) = delete;
   ~Mailbox() {
-    const std::lock_guard lock{shared_->mutex};
+    const std::lock_guard lock{shared_->raising};
     shared_->signal = nullptr;
   }
 
   /// Leaves a reply here and raises the signal. It may be called after the mailbox is gone.
   [[nodiscard]] std::function<void(Reply)> callback() const {
     return [shared = shared_](Reply reply) {
-      const std::lock_guard lock{shared->mutex};
-      shared->reply = std::move(reply);
+      {
+        const std::lock_guard lock{shared->mutex};
+        shared->reply = std::move(reply);
+      }
+      const std::lock_guard lock{shared->raising};
       if (shared->signal != nullptr) shared->signal->raise();
     };
   }
@@ -40,6 +43,7 @@ class Mailbox {
   struct Shared {
     std::mutex mutex;
     std::optional<Reply> reply;
+    std::recursive_mutex raising;  // a signal may poll at once, and end the mailbox, on the thread that raises it
     ratekit::detail::Signal* signal = nullptr;
   };
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <ratekit/detail/redis/client/async_call.hpp>
+#include <ratekit/detail/redis/client/client_thread.hpp>
 #include <ratekit/detail/redis/client/fork_safety.hpp>
 
 namespace ratekit::redis::detail {
@@ -52,6 +53,7 @@ class EventLoop {
 
  private:
   void run() {
+    isClientThread() = true;
     while (!isStopping_) {
       const Deadline nextDeadline = step();
       completeFinished();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,6 +13,7 @@
 
 #include <ratekit/clock/any_clock.hpp>
 #include <ratekit/detail/permits/permit_wait.hpp>
+#include <ratekit/detail/redis/client/client_thread.hpp>
 #include <ratekit/detail/redis/client/fork_safety.hpp>
 #include <ratekit/detail/redis/leases/lease_keeper.hpp>
 #include <ratekit/detail/redis/lines.hpp>
@@ -39,6 +41,23 @@ class RedisSemaphore final : public PermitSource, public std::enable_shared_from
     const std::string name = nameOf(key);
     return process().isWaitedFor(name) ? PermitAccess::notTaken(n, allowed) : take(name, n, allowed);
   }
+
+  /// The same without blocking: null if `outcome` is set, or a call that raises `signal` when it has news.
+  std::unique_ptr<RemoteCall> start(std::string_view key, Count n, Count allowed, Permit& outcome, Signal& signal) {
+    if (key.size() > maxKeyBytes) {
+      outcome = PermitAccess::refused(Reason::Invalid);
+      return nullptr;
+    }
+    const std::string name = nameOf(key);
+    if (auto holding = process().isWaitedFor(name) ? nullptr : draft(name, n, allowed, false)) {
+      const auto onAnswer = [&outcome](Permit permit) { outcome = std::move(permit); };
+      return std::make_unique<AsyncTake>(std::move(holding), signal, onAnswer);
+    }
+    outcome = PermitAccess::notTaken(n, allowed);
+    return nullptr;
+  }
+
+  void forbidBlocking(const Grant& grant) noexcept override { static_cast<Holding*>(grant.entry)->mayBlock = false; }
 
   void release(const Grant& grant, PermitOutcome /*outcome*/) noexcept override {
     const std::unique_ptr<Holding> holding{static_cast<Holding*>(grant.entry)};
@@ -95,7 +114,34 @@ class RedisSemaphore final : public PermitSource, public std::enable_shared_from
     Process& process;
     Lease lease;
     Count limit;    // that it was asked under
-    bool mayBlock;  // not where it was acquired on an executor, and so is likely to be released there
+    bool mayBlock;  // not where it was acquired on an event loop, and so is likely to be released there
+  };
+
+  /// A take that is on its way. If it ends before the reply, the lease is released later.
+  class AsyncTake final : public RemoteCall {
+   public:
+    AsyncTake(std::unique_ptr<Holding> holding, Signal& signal, std::function<void(Permit)> onAnswer)
+        : holding_{std::move(holding)}, onAnswer_{std::move(onAnswer)}, mailbox_{signal} {
+      const Lease& lease = holding_->lease;
+      holding_->semaphore->client_.callAsync(lease.key, '?' + lease.id, holding_->limit, mailbox_.callback());
+    }
+
+    ~AsyncTake() override {
+      if (holding_) holding_->process.keeper.releaseLater(holding_->lease.key, holding_->lease.id);
+    }
+
+    bool poll() override {
+      const std::optional<Reply> reply = mailbox_.take();
+      if (!reply) return false;
+      RedisSemaphore& semaphore = *holding_->semaphore;  // which whoever started the take keeps alive
+      onAnswer_(semaphore.conclude(std::move(holding_), semaphore.client_.read(*reply)));
+      return true;
+    }
+
+   private:
+    std::unique_ptr<Holding> holding_;  // until the reply
+    std::function<void(Permit)> onAnswer_;
+    Mailbox mailbox_;
   };
 
   [[nodiscard]] std::string nameOf(std::string_view key) const { return leaseKeyName(client_.options.name, key); }
@@ -167,38 +213,14 @@ class RedisSemaphore::Wait final : public PermitWait {
   std::unique_ptr<RemoteCall> start(std::span<Operation> /*operations*/, Signal& signal) override {
     const Count allowed = semaphore_->limit();
     if (auto holding = mayTake(isFirst()) ? semaphore_->draft(name_, n_, allowed, false) : nullptr) {
-      return std::make_unique<AsyncTake>(*this, std::move(holding), signal);
+      const auto onAnswer = [this](Permit permit) { answer(queueIfRefused(std::move(permit))); };
+      return std::make_unique<AsyncTake>(std::move(holding), signal, onAnswer);
     }
     answer(queueIfRefused(PermitAccess::notTaken(n_, allowed)));
     return nullptr;
   }
 
  private:
-  class AsyncTake final : public RemoteCall {
-   public:
-    AsyncTake(Wait& wait, std::unique_ptr<Holding> holding, Signal& signal)
-        : wait_{wait}, holding_{std::move(holding)}, mailbox_{signal} {
-      wait.semaphore_->client_.callAsync(wait.name_, '?' + holding_->lease.id, holding_->limit, mailbox_.callback());
-    }
-
-    ~AsyncTake() override {
-      if (holding_) holding_->process.keeper.releaseLater(holding_->lease.key, holding_->lease.id);
-    }
-
-    bool poll() override {
-      const std::optional<Reply> reply = mailbox_.take();
-      if (!reply) return false;
-      RedisSemaphore& semaphore = *wait_.semaphore_;
-      wait_.answer(wait_.queueIfRefused(semaphore.conclude(std::move(holding_), semaphore.client_.read(*reply))));
-      return true;
-    }
-
-   private:
-    Wait& wait_;
-    std::unique_ptr<Holding> holding_;  // until the reply
-    Mailbox mailbox_;
-  };
-
   [[nodiscard]] std::atomic<Count>& wanted() const noexcept { return static_cast<PermitLine&>(*line()).wanted; }
   [[nodiscard]] bool mayTake(bool isItsTurn) const noexcept { return isItsTurn || (!isQueued_ && wanted() == 0); }
 
@@ -212,8 +234,13 @@ class RedisSemaphore::Wait final : public PermitWait {
 
   Permit attempt(Count /*n*/, bool isItsTurn) override {
     const Count allowed = semaphore_->limit();
-    return queueIfRefused(mayTake(isItsTurn) ? semaphore_->take(name_, n_, allowed)
-                                             : PermitAccess::notTaken(n_, allowed));
+    Permit permit = mayTake(isItsTurn) ? semaphore_->take(name_, n_, allowed) : PermitAccess::notTaken(n_, allowed);
+    if (!isClientThread()) return queueIfRefused(std::move(permit));
+    // The release that would free a place may itself be waiting for this thread.
+    if (!permit && semaphore_->isWorthWaiting(permit.reason())) {
+      semaphore_->client_.complain("acquire cannot wait on the Redis client's thread; call it on another");
+    }
+    return permit;
   }
   [[nodiscard]] bool isWorthWaiting(Reason refusal) const noexcept override {
     return isQueued_ && semaphore_->isWorthWaiting(refusal);
