@@ -1,4 +1,5 @@
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -94,4 +95,39 @@ TEST_CASE("a rule's block in Redis lies with its present policy, where a process
   const http::Request request{.peer = "203.0.113.7"};
   REQUIRE(reloaded.client(request).blockFor(1h) == 1);
   CHECK_FALSE(later.check(request));
+}
+
+TEST_CASE("a rate fails open while a quota fails closed") {
+  RedisServer server;
+  redis::Client client{server.url()};
+  http::RedisRules inRedis{client, quiet(20s, redis::OnFailure::Open)};
+  const auto rules = [&inRedis](std::optional<redis::OnFailure> ofQuota) {
+    return inRedis({{.name = "rate", .limiter = Policy::parse("9/day")},
+                    {.name = "quota", .path = "/paid", .limiter = Policy::parse("2/day"), .onFailure = ofQuota},
+                    {.name = "jobs", .path = "/jobs", .limiter = http::InFlight{5}, .onFailure = ofQuota}});
+  };
+  const http::Middleware limits{rules(std::nullopt)};
+  REQUIRE(limits.check({.path = "/paid"}));
+  limits.reload(rules(redis::OnFailure::Closed));
+  CHECK(admittedOf(limits, {.path = "/paid"}, 3) == 1);  // the usage stays
+
+  server.kill();
+  CHECK(limits.check({.path = "/free"}));
+  const http::Verdict paid = limits.check({.path = "/paid"});
+  CHECK(paid.status == 503);
+  CHECK_THAT(paid.body, mentions("[\"quota\"]"));
+  CHECK(limits.check({.path = "/jobs"}).status == 503);
+
+  limits.reload(rules(redis::OnFailure::Local));
+  CHECK(admittedOf(limits, {.path = "/paid"}, 5) == 2);
+  limits.reload(rules(std::nullopt));
+  CHECK(admittedOf(limits, {.path = "/paid"}, 5) == 5);
+  CHECK(limits.check({.path = "/jobs"}));
+}
+
+TEST_CASE_METHOD(WithRulesInOutage, "a rule cannot contradict the failure mode of a limiter that it was given") {
+  const redis::Limiter limiter{client, Policy::parse("3/day"), options()};
+  CHECK_COMPLAINS("another onFailure than its limiter",
+                  http::Middleware{inRedis({{.limiter = limiter, .onFailure = redis::OnFailure::Open}})});
+  CHECK(http::Middleware{{.limiter = limiter, .onFailure = redis::OnFailure::Local}}.check({}));
 }

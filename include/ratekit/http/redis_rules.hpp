@@ -20,8 +20,8 @@ namespace ratekit::http {
 /// thread-safe.
 class RedisRules {
  public:
-  /// Each rule's limiter gets these options, and the name "<options.name>/<the rule's name>". `transport` must outlive
-  /// the rules.
+  /// Each rule's limiter gets these options, and the name "<options.name>/<the rule's name>". A rule's own
+  /// `onFailure` replaces that of the options. `transport` must outlive the rules.
   RedisRules(redis::Transport& transport, redis::Options options)
       : transport_{&transport}, options_{std::move(options)} {}
 
@@ -29,15 +29,15 @@ class RedisRules {
   [[nodiscard]] std::vector<Rule> operator()(std::vector<Rule> rules) {
     std::vector<std::shared_ptr<void>> used;
     for (Rule& rule : rules) {
-      const std::string name = options_.name + '/' + rule.name;
+      const Identity identity{options_.name + '/' + rule.name, rule.onFailure.value_or(options_.onFailure.value)};
       detail::LimiterArg& limiter = rule.limiter;
       if (limiter.inFlight) {
-        const auto semaphore = semaphoreOf(name);
+        const auto semaphore = semaphoreOf(identity);
         limiter.gate = std::make_shared<Gate>(semaphore, limiter.inFlight->limit);
         limiter.inFlight.reset();
         used.push_back(semaphore);
       } else if (limiter.policy && !limiter.store) {
-        const auto group = groupOf(name, *limiter.policy);
+        const auto group = groupOf(identity, *limiter.policy);
         limiter = redis::detail::GroupAccess::limiter(group, *limiter.policy);
         used.push_back(group);
       }
@@ -52,21 +52,24 @@ class RedisRules {
  private:
   using Group = redis::detail::StoreGroup;
   using Semaphore = redis::detail::RedisSemaphore;
+  /// A limiter's name and failure mode. Two that differ only in the mode share their counts in Redis.
+  using Identity = std::pair<std::string, redis::OnFailure>;
 
-  std::shared_ptr<Group> groupOf(const std::string& name, const Policy& policy) {
-    if (auto known = groups_[name].lock()) return known;
+  std::shared_ptr<Group> groupOf(const Identity& identity, const Policy& policy) {
+    if (auto known = groups_[identity].lock()) return known;
     redis::Options options = options_;
-    options.name = name;
+    options.name = identity.first;
+    options.onFailure = identity.second;
     auto group = redis::detail::GroupAccess::group(redis::Limiter{*transport_, policy, std::move(options)});
-    groups_[name] = group;
+    groups_[identity] = group;
     return group;
   }
 
-  std::shared_ptr<Semaphore> semaphoreOf(const std::string& name) {
-    if (auto known = semaphores_[name].lock()) return known;
-    const redis::ConcurrencyOptions options{name, options_.onFailure, options_.timeout, options_.onError};
+  std::shared_ptr<Semaphore> semaphoreOf(const Identity& identity) {
+    if (auto known = semaphores_[identity].lock()) return known;
+    const redis::ConcurrencyOptions options{identity.first, identity.second, options_.timeout, options_.onError};
     auto semaphore = std::make_shared<Semaphore>(*transport_, 0, options, AnyClock{});
-    semaphores_[name] = semaphore;
+    semaphores_[identity] = semaphore;
     return semaphore;
   }
 
@@ -85,9 +88,9 @@ class RedisRules {
 
   redis::Transport* transport_;
   redis::Options options_;
-  // By name, for as long as a rule or a permit uses them.
-  std::map<std::string, std::weak_ptr<Group>> groups_;
-  std::map<std::string, std::weak_ptr<Semaphore>> semaphores_;
+  // For as long as a rule or a permit uses them.
+  std::map<Identity, std::weak_ptr<Group>> groups_;
+  std::map<Identity, std::weak_ptr<Semaphore>> semaphores_;
   std::vector<std::shared_ptr<void>> lastUsed_;  // for a program that ends its middleware before it makes the next
 };
 

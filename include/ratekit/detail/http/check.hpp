@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include <ratekit/detail/http/ban_steps.hpp>
 #include <ratekit/detail/http/open_charges.hpp>
 #include <ratekit/detail/http/report.hpp>
 #include <ratekit/detail/store/arrange.hpp>
@@ -19,7 +20,8 @@ namespace ratekit::http::detail {
 /// One request on its way to a verdict, in steps that leave it to the caller how operations are applied: apply
 /// `first()`, then each `next()` until that is empty, then take the `verdict()`.
 ///
-/// The rates go first, all or nothing. Permits come second, so that a request which a rate refuses never holds one.
+/// The rates go first, all or nothing. Permits come second, so that a request which a rate refuses never holds one;
+/// its refusal counts towards any ban instead.
 /// Shadow rules come last and one by one, so that none can change the answer of another rule.
 class Check {
  public:
@@ -30,6 +32,7 @@ class Check {
         hasPermitsOrShadows_ = true;
         if (charge.rule->limit.gate() == nullptr) shadows_.add(charge.operation(Verb::Take, indexOf(charge)));
       } else {
+        if (charge.rule->given.ban) hasBans_ = !rules.options.dryRun;
         prepare(added_.addMade([&] { return charge.operation(Verb::Take, indexOf(charge)); }));
       }
     }
@@ -49,7 +52,9 @@ class Check {
   }
 
   std::span<Operation> next() {
-    if (!std::exchange(areRatesRead_, true)) {
+    if (!areRatesRead_) {
+      if (const auto step = hasBans_ ? nextBanStep() : std::span<Operation>{}; !step.empty()) return step;
+      areRatesRead_ = true;
       readRates();
       if (!hasPermitsOrShadows_) return {};
       if (decision_.allowed && !takePermits() && !rates_.empty()) {
@@ -128,6 +133,13 @@ class Check {
     refuseEndlessDelay(decision_);
   }
 
+  std::span<Operation> nextBanStep() {
+    for (const Operation& rate : rates_) {
+      if (!bans_ && BanSteps::isOverLimit(rate.result)) bans_ = BanSteps::start(request_, charges_, rates_);
+    }
+    return bans_ ? bans_->next() : std::span<Operation>{};
+  }
+
   bool takePermit(Charge& charge) {
     const PermitGate& gate = *charge.rule->limit.gate();
     Permit permit = gate.tryAcquire(charge.key, charge.n);
@@ -194,7 +206,9 @@ class Check {
   std::shared_ptr<OpenCharges> open_;  // if a charge can still change, or permits are held
   Time wallClock_ = 0;
   bool hasPermitsOrShadows_ = false;
+  bool hasBans_ = false;
 
+  std::unique_ptr<BanSteps> bans_;  // after a refusal
   bool areRatesRead_ = false;
   const Charge* deciding_ = nullptr;  // of the rules that are enforced
   Decision decision_{.allowed = true, .reason = Reason::Ok};

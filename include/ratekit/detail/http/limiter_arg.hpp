@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <concepts>
 #include <functional>
 #include <memory>
@@ -7,11 +8,13 @@
 #include <string>
 #include <string_view>
 
+#include <ratekit/clock/any_clock.hpp>
 #include <ratekit/detail/http/permit_gate.hpp>
 #include <ratekit/http/in_flight.hpp>
 #include <ratekit/http/request.hpp>
 #include <ratekit/keyed_concurrency_limiter.hpp>
 #include <ratekit/keyed_limiter.hpp>
+#include <ratekit/redis/options.hpp>
 
 namespace ratekit::http::detail {
 
@@ -29,6 +32,23 @@ struct BareInFlight {
   void (*setLimit)(PermitGate& made, Count limit);
 };
 
+std::optional<redis::OnFailure> onFailureOf(const auto& limiter) noexcept {
+  if constexpr (requires { limiter.onFailure(); }) {
+    return limiter.onFailure();
+  } else {
+    return std::nullopt;
+  }
+}
+
+/// The clock of a keyed store, whatever its type.
+struct StoreClock {
+  static AnyClock of(const std::shared_ptr<Store>& store) { return StoreClock{store, store->clockOf({})}; }
+  [[nodiscard]] SteadyTime now() const { return SteadyTime{std::chrono::nanoseconds{clock.now()}}; }
+
+  std::shared_ptr<Store> owner;
+  ClockRef clock;
+};
+
 /// What a rule's `limiter` may be.
 struct LimiterArg {
   // NOLINTBEGIN(google-explicit-constructor)
@@ -39,10 +59,15 @@ struct LimiterArg {
       : store{LimiterAccess::store(limiter)},
         policyOfKey{[keyed = LimiterAccess::store(limiter).get()](std::string_view key) {
           return PolicyAccess::policy(keyed->policyOf(key));
-        }} {}
+        }},
+        clockOf{&StoreClock::of} {}
 
   template <BringsPolicy L>
-  LimiterArg(const L& limiter) : store{LimiterAccess::store(limiter)}, policy{limiter.policy()} {}
+  LimiterArg(const L& limiter)
+      : store{LimiterAccess::store(limiter)},
+        policy{limiter.policy()},
+        clockOf{&StoreClock::of},
+        onFailure{onFailureOf(limiter)} {}
 
   template <class Semaphore = KeyedSemaphore<std::string>>
   LimiterArg(InFlight bare)
@@ -54,7 +79,7 @@ struct LimiterArg {
              }}} {}
 
   template <PermitLimiter L>
-  LimiterArg(const L& limiter) : gate{gateOf(SemaphoreAccess::of(limiter))} {}
+  LimiterArg(const L& limiter) : gate{gateOf(SemaphoreAccess::of(limiter))}, onFailure{onFailureOf(limiter)} {}
   // NOLINTEND(google-explicit-constructor)
 
   [[nodiscard]] bool limitsWorkInFlight() const noexcept { return inFlight || gate; }
@@ -62,8 +87,10 @@ struct LimiterArg {
   std::shared_ptr<Store> store;
   std::optional<Policy> policy;                         // that comes with each call; without a store, a bare one
   std::function<Policy(std::string_view)> policyOfKey;  // where none does
+  AnyClock (*clockOf)(const std::shared_ptr<Store>&) = nullptr;  // of `store`
   std::optional<BareInFlight> inFlight;
-  std::shared_ptr<PermitGate> gate;  // in place of a store
+  std::shared_ptr<PermitGate> gate;           // in place of a store
+  std::optional<redis::OnFailure> onFailure;  // of a limiter in Redis
 };
 
 }  // namespace ratekit::http::detail

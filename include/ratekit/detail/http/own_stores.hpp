@@ -49,14 +49,14 @@ class OwnStores {
     if (aligned_ != steady_) aligned_->addCounts(counts);
   }
 
+  RATEKIT_DETAIL_COLD static std::shared_ptr<Store> make(const Policy& policy, const AnyClock& clock) {
+    return std::make_shared<Keyed>(PolicyAccess::settings(policy), clock, KeyedOptions{});
+  }
+
  private:
   using Keyed = KeyedStore<std::string, AnyClock>;
 
   static Keyed& keyed(const std::shared_ptr<Store>& store) noexcept { return static_cast<Keyed&>(*store); }
-
-  static std::shared_ptr<Store> make(const Policy& policy, const AnyClock& clock) {
-    return std::make_shared<Keyed>(PolicyAccess::settings(policy), clock, KeyedOptions{});
-  }
 
   /// After a reload one of the two may get no more calls, and its keys must still be forgotten.
   static void tidyAlong(Keyed& called, const std::shared_ptr<Store>& other) {

@@ -27,16 +27,39 @@ inline void requireFitForWorkInFlight(const Rule& rule) {
   }
 }
 
+/// Throws if the rule has a ban that it cannot have, or one whose numbers are out of range.
+RATEKIT_DETAIL_COLD inline const Rule& requireFitForBan(const Rule& rule) {
+  if (!rule.ban) return rule;
+  const Ban& ban = *rule.ban;
+  const char* fault = nullptr;
+  if (rule.limiter.limitsWorkInFlight()) {
+    fault = "limits work in flight, and so can have no ban";
+  } else if (isSharedKey(rule.key)) {
+    fault = "has a key that clients share, and so can have no ban: one could get the others banned";
+  } else if (ban.after < 1 || ban.after > maxCount) {
+    fault = "has a ban whose \"after\" is out of range; expected 1 to 10^15 refusals";
+  } else if (ban.within.value < 1 || ban.within.value > maxPeriod) {
+    fault = "has a ban whose \"within\" is out of range; expected 1 ns to 366 days";
+  } else if (ban.lasts.value < 1) {
+    fault = "has a ban that lasts no time; expected more than 0";
+  }
+  if (fault != nullptr) fail("the rule ", quote(rule.name), " ", fault);
+  return rule;
+}
+
 /// A rule that is checked, and has somewhere to keep its counts.
 struct PreparedRule {
   /// `before` is the rule of the same name that it replaces, if any.
   RATEKIT_DETAIL_COLD PreparedRule(const Rule& rule, const Options& options, const PreparedRule* before)
-      : given{rule},
-        limit{given.limiter, options.clock, rule.settles || !rule.countStatus.empty(),
+      : given{requireFitForBan(rule)},
+        limit{given, options.clock, rule.settles || !rule.countStatus.empty(),
               before != nullptr ? &before->limit : nullptr},
         quotedName{detail::quotedName(rule.name)},
         tally{before != nullptr ? before->tally : std::make_shared<Tally>()} {
     requireFitForWorkInFlight(rule);
+    if (rule.onFailure && rule.limiter.onFailure && *rule.onFailure != *rule.limiter.onFailure) {
+      fail("the rule ", quote(rule.name), " has another onFailure than its limiter; set it in the limiter's options");
+    }
     for (const std::string& block : rule.exemptAddresses) exemptBlocks.push_back(Network::parse(block).value());
     for (const int status : rule.countStatus) checkedStatus(status);
     if (rule.settles || !rule.countStatus.empty()) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include <ratekit/clock/any_clock.hpp>
+#include <ratekit/detail/http/ban_count.hpp>
 #include <ratekit/detail/http/limiter_arg.hpp>
 #include <ratekit/detail/http/own_stores.hpp>
 
@@ -15,11 +16,12 @@ namespace ratekit::http::detail {
 /// own, which it hands on to the next rule of its name.
 class RuleLimit {
  public:
-  /// `given` must outlive it. Changes nothing in `before`, until `takeOver`. With `hasTickets`, its charges may be
+  /// `rule` must outlive it. Changes nothing in `before`, until `takeOver`. With `hasTickets`, its charges may be
   /// settled after a reload.
-  RATEKIT_DETAIL_COLD RuleLimit(const LimiterArg& given, const std::optional<AnyClock>& clock, bool hasTickets,
+  RATEKIT_DETAIL_COLD RuleLimit(const Rule& rule, const std::optional<AnyClock>& clock, bool hasTickets,
                                 const RuleLimit* before)
-      : given_{given}, store_{given.store}, gate_{given.gate} {
+      : given_{rule.limiter}, store_{given_.store}, gate_{given_.gate} {
+    const LimiterArg& given = given_;
     if (given.inFlight) {
       const bool isHandedOn = before != nullptr && before->given_.inFlight;
       gate_ = isHandedOn ? before->gate_ : given.inFlight->makeGate(given.inFlight->limit);
@@ -28,6 +30,10 @@ class RuleLimit {
       store_ = own_->storeFor(*given.policy);
       store_->validate(*given.policy);
       bringsPolicy_ = hasTickets;
+    }
+    if (rule.ban) {
+      const bool isInSamePlace = before != nullptr && before->given_.store == given.store;
+      banCount_.emplace(rule, clock, isInSamePlace ? before->banCount() : nullptr);
     }
   }
 
@@ -49,12 +55,23 @@ class RuleLimit {
     return plan != nullptr || !bringsPolicy_ || !given_.policy ? plan : &*given_.policy;
   }
 
-  /// Applies a block, an unblock or a reset, and returns whether the store confirmed it.
+  /// Null unless the rule has a ban.
+  [[nodiscard]] const BanCount* banCount() const noexcept { return banCount_ ? &*banCount_ : nullptr; }
+
+  /// Applies a block, an unblock or a reset, and returns whether the store confirmed it. The last two also clear the
+  /// refusals that count towards a ban.
   [[nodiscard]] bool change(const Operation& operation) const {
+    // The count first: once the key is free, its refusals count again.
+    const bool isCleared = !banCount_ || operation.verb == Verb::Block ||
+                           applyOne(banCount_->operation(operation.key, Verb::Reset)).isConfirmed;
     const bool isConfirmed = applyOne(operation).isConfirmed;
-    if (isConfirmed && own_)
-      own_->shareBlock(operation, operation.policy != nullptr ? *operation.policy : *given_.policy);
-    return isConfirmed;
+    if (isConfirmed) shareBlock(operation);
+    return isConfirmed && isCleared;
+  }
+
+  /// Makes what an operation did to a key's block hold under every plan.
+  void shareBlock(const Operation& applied) const {
+    if (own_) own_->shareBlock(applied, applied.policy != nullptr ? *applied.policy : *given_.policy);
   }
 
   /// Where there is no plan.
@@ -79,6 +96,7 @@ class RuleLimit {
 
   bool bringsPolicy_ = true;  // a store of its own has the policy already, until the next reload
   std::optional<OwnStores> own_;
+  std::optional<BanCount> banCount_;
 };
 
 }  // namespace ratekit::http::detail

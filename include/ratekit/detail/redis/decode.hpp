@@ -64,6 +64,7 @@ inline void decodeResult(Operation& operation, Report& report, Time sentAt, Time
   operation.result.isApplied = true;
   operation.result.isConfirmed = report.taken >= 0;
   if (!operation.isRequest()) {
+    operation.result.isBlocked = report.blockedUntil > report.clock;
     operation.booking = {};
     return;
   }

@@ -67,7 +67,11 @@ class Fallback {
   void copyBlock(Operation& operation) {
     if (operation.changesNothing()) return;
     const std::lock_guard lock{blocking_};
-    applyToStandIn(operation);
+    const Result copied = applyToStandIn(operation);
+    if (copied.isConfirmed && !operation.result.isConfirmed) {
+      operation.result.source = Result::Source::Fallback;
+      operation.result.isBlocked = copied.isBlocked;
+    }
     ++blocks_;
     blocksEnd_ = most(blocksEnd_.load(), after(standIn_->clockOf(operation).now(), operation.span));
   }
@@ -93,11 +97,12 @@ class Fallback {
     const Time nextLook = operation.terms != nullptr ? operation.terms->dueAt : forever;
     applyToStandIn(operation);
     if (operation.terms != nullptr) operation.terms->dueAt = least(operation.terms->dueAt, nextLook);
-    result.decision.reason = Reason::StoreDown;
+    result.fallbackReason = std::exchange(result.decision.reason, Reason::StoreDown);
     result.source = Result::Source::Fallback;
   }
 
-  void applyToStandIn(Operation& operation) {
+  /// Returns the stand-in's own result.
+  Result applyToStandIn(Operation& operation) {
     const bool booksHere = isBookedHere(operation) || (operation.verb == Verb::Take && operation.n > 0);
     Operation copy = operation;
     copy.store = standIn_.get();
@@ -116,6 +121,7 @@ class Fallback {
     if (booksHere && copy.booking.n > 0) operation.booking.epoch |= standInMark;
     if (operation.isRequest()) operation.result = copy.result;
     operation.result.isApplied = true;
+    return copy.result;
   }
 
   static void shiftTimes(Operation& operation, Nanos by) noexcept {

@@ -3,10 +3,12 @@
 #include <chrono>
 #include <forward_list>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -87,6 +89,8 @@ class RedisStore final : public Store {
   }
 
   void addCounts(StoreCounts& counts) override { counts.calls = shared_.calls.counts(); }
+
+  std::shared_ptr<Store> refusalsOf(std::string_view rule, const Policy& policy) override;
 
  private:
   using Entry = ScriptSequence::Entry;
@@ -275,9 +279,28 @@ class StoreGroup : public SharedState {
     return stores_.emplace_front(*this, own);
   }
 
+  /// The limiter "<name>/refusals/<rule>". It lasts as long as this does, so a reload keeps what its fallback counted.
+  RATEKIT_DETAIL_COLD std::shared_ptr<Store> refusalsOf(std::string_view rule, const Policy& policy) {
+    Options chosen{options.name + "/refusals/" + std::string{rule}, options.onFailure, options.timeout,
+                   options.onError};
+    chosen.colocate = options.colocate;
+    const std::lock_guard lock{mutex_};
+    std::shared_ptr<StoreGroup>& group = refusalCounts_[chosen.name];
+    if (!group) {
+      const auto supplied = isClockSupplied ? std::optional{clock.get()} : std::nullopt;
+      group = std::make_shared<StoreGroup>(sender.transport(), policy, supplied, std::move(chosen));
+    }
+    return {group, &group->storeFor(policy)};
+  }
+
  private:
   std::mutex mutex_;
   std::forward_list<RedisStore> stores_;
+  std::map<std::string, std::shared_ptr<StoreGroup>> refusalCounts_;  // by name
 };
+
+inline std::shared_ptr<Store> RedisStore::refusalsOf(std::string_view rule, const Policy& policy) {
+  return static_cast<StoreGroup&>(shared_).refusalsOf(rule, policy);
+}
 
 }  // namespace ratekit::redis::detail

@@ -64,7 +64,7 @@ void commit(Meter<A>& meter, Operation& operation) {
     case Verb::Undo:
     case Verb::Cancel: return meter.cancel(std::exchange(operation.booking, {}), operation.verb == Verb::Cancel);
     case Verb::Settle: return;  // without a ledger nothing is known to count
-    case Verb::Block: return meter.blockFor(operation.span);
+    case Verb::Block: operation.result.isBlocked = meter.blocked(); return meter.blockFor(operation.span);
     case Verb::Unblock: return meter.unblock();
     case Verb::Reset: return meter.reset();
   }

@@ -80,7 +80,8 @@ struct Result {
   bool isConfirmed = false;  // of a change: the store itself made it
   bool mayHaveRun = false;   // of a change that is not confirmed: it was sent, and no answer came
   Source source = Source::Store;
-  bool isBlocked = false;
+  Reason fallbackReason = Reason::Ok;  // of a fallback's decision, which itself says `StoreDown`
+  bool isBlocked = false;              // of a request or a block: the key was blocked when that came
   Decision decision;
   Count amount = 0;     // what the decision is on: n, unless the request settles for less
   Nanos untilMore = 0;  // after a take, if it was asked for: until more is available than now

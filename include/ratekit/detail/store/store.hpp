@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include <ratekit/detail/clock/clock_access.hpp>
@@ -49,6 +50,12 @@ class Store {
 
   /// Adds what it knows of itself.
   virtual void addCounts(StoreCounts& /*counts*/) {}
+
+  /// A store on the same server, with keys of its own, in which `rule` counts its refusals under `policy`. Null for a
+  /// store in memory.
+  [[nodiscard]] virtual std::shared_ptr<Store> refusalsOf(std::string_view /*rule*/, const Policy& /*policy*/) {
+    return nullptr;
+  }
 
   /// Sets the operation's location.
   virtual void locate(Operation& operation) = 0;

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include <ratekit/clock/any_clock.hpp>
+#include <ratekit/detail/http/own_stores.hpp>
+#include <ratekit/http/rule.hpp>
+
+namespace ratekit::http::detail {
+
+/// How often a rule with a `Ban` has refused each key: a sliding log, kept where the rule's limit lives.
+class BanCount {
+ public:
+  /// `clock` is that of a rule with a bare policy. `before` is a count in memory to go on with, if any.
+  RATEKIT_DETAIL_COLD BanCount(const Rule& rule, const std::optional<AnyClock>& clock, const BanCount* before)
+      : policy_{Policy::slidingLog(rule.ban->after, rule.ban->within)} {
+    const LimiterArg& limiter = rule.limiter;
+    if (limiter.store) store_ = limiter.store->refusalsOf(rule.name, policy_);
+    if (!store_ && before != nullptr) store_ = before->store_;
+    if (!store_)
+      store_ = OwnStores::make(policy_, limiter.store ? limiter.clockOf(limiter.store) : clock.value_or(AnyClock{}));
+  }
+
+  /// It refers to the key.
+  [[nodiscard]] Operation operation(KeyRef key, Verb verb) const noexcept {
+    return {store_.get(), key, &policy_, verb, verb == Verb::Take ? 1 : 0};
+  }
+
+ private:
+  Policy policy_;
+  std::shared_ptr<Store> store_;
+};
+
+}  // namespace ratekit::http::detail

@@ -1,0 +1,158 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include <ratekit/detail/http/charges.hpp>
+#include <ratekit/detail/store/arrange.hpp>
+#include <ratekit/detail/vocabulary/on_exit.hpp>
+
+namespace ratekit::http::detail {
+
+/// Counts the refusals of one request towards their rules' bans, and starts the bans that are due. Apply each `next()`
+/// until that is empty. For each rule that is:
+///
+/// 1. Add the refusal to the count.
+/// 2. Look whether the key is blocked, and if so take it out again. The refusal cannot tell: it may be a remembered
+///    one, or another call may have started a ban since, and cleared the count before this one added to it.
+/// 3. If the count is full, block the key and clear the count. Several calls may get this far at once, and the one
+///    whose block is the first reports the ban. If the block fails, the next refusal finds the count full too.
+class BanSteps {
+ public:
+  /// `rates` are the operations of the `charges`, with their results. A ban lengthens the waits in those.
+  BanSteps(const Request& request, Charges& charges, std::span<Operation> rates) noexcept
+      : request_{request}, charges_{charges}, rates_{rates}, left_{charges.items()} {}
+
+  RATEKIT_DETAIL_COLD static std::unique_ptr<BanSteps> start(const Request& request, Charges& charges,
+                                                             std::span<Operation> rates) {
+    return std::make_unique<BanSteps>(request, charges, rates);
+  }
+
+  /// Whether a request was refused for being over the limit: not for a block, its size, a full table or an outage.
+  static bool isOverLimit(const Result& result) noexcept { return isLimited(result) && !result.isBlocked; }
+
+  RATEKIT_DETAIL_COLD std::span<Operation> next() {
+    auto& [first, second] = operations_;
+    switch (std::exchange(last_, Step::None)) {
+      case Step::None: break;
+      case Step::Count:
+        if (first.result.source == Result::Source::Unanswered) break;
+        second = onLimit(Verb::Peek, refusal_->n);
+        last_ = Step::Look;
+        return {&second, 1};
+      case Step::Look:
+        if (second.result.isBlocked) {
+          refusal_->result = second.result;
+          first.verb = Verb::Undo;
+          return {&first, 1};
+        }
+        if (!isFull(first.result)) break;
+        last_ = Step::Block;
+        return blockAndClear();
+      case Step::Block: readBlock(first.verb == Verb::Block ? first : second);
+    }
+    if (!findRefusal()) return {};
+    first = onCount(Verb::Take);
+    last_ = Step::Count;
+    return {&first, 1};
+  }
+
+ private:
+  enum class Step : std::uint8_t { None, Count, Look, Block };
+
+  static bool isLimited(const Result& result) noexcept {
+    return (result.source == Result::Source::Fallback ? result.fallbackReason : result.decision.reason) ==
+           Reason::Limited;
+  }
+
+  static bool isFull(const Result& counted) noexcept {
+    return counted.decision.allowed ? counted.decision.remaining == 0 : isLimited(counted);
+  }
+
+  [[nodiscard]] RATEKIT_DETAIL_COLD Operation onCount(Verb verb) const noexcept {
+    return charge_->rule->limit.banCount()->operation(refusal_->key, verb);
+  }
+
+  [[nodiscard]] RATEKIT_DETAIL_COLD Operation onLimit(Verb verb, Count n) const noexcept {
+    return {refusal_->store, refusal_->key, refusal_->policy, verb, n};
+  }
+
+  /// Moves on to the next charge whose refusal counts.
+  bool findRefusal() {
+    while (!left_.empty()) {
+      charge_ = left_.data();
+      left_ = left_.subspan(1);
+      if (charge_->rule->limit.banCount() == nullptr) continue;
+      const auto index = charge_->mergedInto >= 0 ? charge_->mergedInto : charge_ - charges_.items().data();
+      for (Operation& rate : rates_) {
+        refusal_ = &rate;
+        if (rate.index == index && isOverLimit(rate.result) && isOneClient()) return true;
+      }
+    }
+    return false;
+  }
+
+  /// A key that others have too is never banned. A function of the user's own shows that only by its answers: it gives
+  /// the same key without all that names the sender, or takes it from a peer that is not known to be the client.
+  RATEKIT_DETAIL_COLD bool isOneClient() {
+    const Sender& sender = charges_.sender();
+    const bool isSenderKnown = sender.address && !sender.isStandIn;
+    if (charge_->isByAddress) return isSenderKnown;
+    const HeaderView host{"host", request_.header("host")};
+    Request other = request_;
+    other.peer = {};
+    if (charge_->key == "unknown" || (!isSenderKnown && !hasSameKey(other))) return false;
+    other.headers = {&host, 1};
+    other.query = {};
+    return !hasSameKey(other);
+  }
+
+  /// False too if the rule's function throws for want of what was left out.
+  RATEKIT_DETAIL_COLD bool hasSameKey(const Request& other) const noexcept {
+    bool isSame = false;
+    succeeds([&]() RATEKIT_DETAIL_COLD {
+      std::string key = charge_->rule->given.key(other);
+      if (key.size() > maxKeyBytes) key = digestOf(key);
+      isSame = key == charge_->key;
+    });
+    return isSame;
+  }
+
+  /// As one list, so that a cancellation cannot come between them.
+  RATEKIT_DETAIL_COLD std::span<Operation> blockAndClear() {
+    operations_[0] = onLimit(Verb::Block, 0);
+    operations_[1] = onCount(Verb::Reset);
+    operations_[0].span = charge_->rule->given.ban->lasts.value;
+    // Memory needs the order of its locks. Where a server takes them one by one, the block must come first.
+    for (Operation& operation : operations_) operation.store->locate(operation);
+    if (operations_[0].isInMemory()) sortByLocation(operations_);
+    return operations_;
+  }
+
+  void readBlock(const Operation& block) {
+    if (!block.result.isConfirmed && block.result.source != Result::Source::Fallback) return;
+    charge_->rule->limit.shareBlock(block);
+    charge_->hasBanned = !block.result.isBlocked;
+    Decision& decision = refusal_->result.decision;
+    decision.remaining = 0;
+    decision.retryAfter = most(decision.retryAfter, std::chrono::nanoseconds{block.span});
+    decision.resetAfter = most(decision.resetAfter, decision.retryAfter);
+  }
+
+  const Request& request_;
+  Charges& charges_;
+  std::span<Operation> rates_;
+  std::span<Charge> left_;  // that are still to be looked at
+
+  Charge* charge_ = nullptr;
+  Operation* refusal_ = nullptr;  // of that charge
+  Step last_ = Step::None;
+  std::array<Operation, 2> operations_;
+};
+
+}  // namespace ratekit::http::detail
