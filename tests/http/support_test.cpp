@@ -189,6 +189,23 @@ TEST_CASE("a stream's charges outlast a reload") {
   CHECK(usageOf(limits.client({})).used == 4);
 }
 
+TEST_CASE("a ban shows in one event and in the counts, and a stream leads to none") {
+  std::string events;
+  const auto note = [&events](const http::Event& event) { events += event.banned ? 'B' : '.'; };
+  const http::Rule rule{.limiter = Policy::parse("1/h"), .ban = http::Ban{.after = 2, .within = 1min, .lasts = 2h}};
+  const http::Middleware limits{rule, {.onDecision = note, .clock = ManualClock{}}};
+  const http::Request guesser{.peer = "192.0.2.1"};
+  for (int i = 0; i < 4; ++i) CHECK(limits.client(guesser).decide().allowed == (i == 0));
+  admittedOf(limits, guesser, 1);
+  CHECK(limits.client(guesser).unblock() == 1);  // which forgets that refusal
+  admittedOf(limits, guesser, 4);
+  CHECK(events == "..B..");
+  CHECK(limits.check(guesser).retryAfter == 2h);
+  limits.reload({rule});
+  CHECK(limits.counts().at(0).bans == 1);
+  CHECK(seriesOf(limits.metrics(), R"(ratekit_bans_total{rule="default"})") == 1);
+}
+
 TEST_CASE("a verdict has the exact wait of its refusal") {
   const http::Middleware limits{{{.name = "thirds", .limiter = Policy::tokenBucket(1, perSecond(3))},
                                  {.name = "shut", .path = "/shut", .limiter = Policy::tokenBucket(0)}},

@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include <ratekit/detail/http/address.hpp>
@@ -119,7 +120,7 @@ class MostRefused {
         }
       }
       if (vacant != nullptr && bytes <= keyBytes) {
-        std::string{key}.swap(vacant->key);  // assignment could round the capacity up
+        vacant->key = key;
         vacant->hash = hash;
         return vacant;
       }
@@ -127,7 +128,7 @@ class MostRefused {
         toBeat_.store(count, std::memory_order_relaxed);
         return nullptr;
       }
-      std::string{}.swap(last->key);
+      const std::string freed = std::exchange(last->key, {});  // `clear` would keep the memory
       last->hash = 0;
     }
   }
