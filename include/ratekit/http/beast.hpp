@@ -9,6 +9,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -21,6 +22,7 @@
 #include <ratekit/detail/http/admission.hpp>
 #include <ratekit/detail/http/async_verdict.hpp>
 #include <ratekit/detail/http/beast_request.hpp>
+#include <ratekit/detail/keyed/lists/async_calls.hpp>
 #include <ratekit/http/middleware.hpp>
 
 namespace ratekit::http {
@@ -39,9 +41,15 @@ auto asyncAdmit(const Middleware& middleware, const boost::beast::http::request_
                 Token&& token) {
   const auto start = [&middleware, &header, &socket](const boost::asio::any_io_executor& executor, auto handler) {
     const auto job = detail::withRequest(header, socket, [&](const Request& request) {
-      return std::make_shared<detail::Admission>(detail::MiddlewareAccess::rules(middleware), request);
+      return std::make_shared<detail::Admission>(detail::MiddlewareAccess::rules(middleware), request,
+                                                 detail::Admission::Delay::WaitOut);
     });
-    detail::Admission::start(executor, job, std::move(handler));
+    detail::Completion<> completion{executor, std::move(handler), [job] { return std::tuple{job->takeResult()}; }};
+    const auto then = [&own = *job] { return own.next(); };
+    const auto mayAsk = [&own = *job](const detail::Operation& refused) { return own.mayAsk(refused); };
+    std::make_shared<detail::AsyncWait>(executor, job, std::move(completion),
+                                        detail::AsyncWait::OnCancel::CompleteAtOnce)
+        ->apply(job->first(), then, mayAsk);
   };
   return boost::asio::async_initiate<Token, void(boost::system::error_code, Verdict)>(
       detail::Initiation{socket.get_executor(), start}, token);
@@ -55,7 +63,8 @@ auto asyncSettle(const boost::asio::any_io_executor& executor, const Verdict& ve
                              std::forward<Token>(token));
 }
 
-/// `verdict.finish(status)`, which does not block while Redis is given a cost back. It completes as `asyncSettle` does.
+/// `verdict.finish(status)`, which waits neither to give a cost back nor to free a lease. It completes as `asyncSettle`
+/// does.
 template <boost::asio::completion_token_for<detail::SettleSignature> Token>
 auto asyncFinish(const boost::asio::any_io_executor& executor, const Verdict& verdict, int status, Token&& token) {
   auto giveBack = detail::beginFinish(verdict, status);

@@ -2,11 +2,12 @@
 
 // All of `Middleware`. The class and its verbs are described in http/middleware_fwd.hpp:
 //
-//   check, admit                          decide on a request
+//   check, admit, checkAsync              decide on a request
 //   reload                                change the rules under traffic
 //   counts, metrics, mostRefused          what the rules have done
 //   client, clientByApiKey, clientByKey   inspect, charge, block or unblock one client
 
+#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -16,9 +17,11 @@
 #include <utility>
 #include <vector>
 
+#include <ratekit/detail/http/admission.hpp>
 #include <ratekit/detail/http/async_verdict.hpp>
 #include <ratekit/detail/http/live_rules.hpp>
 #include <ratekit/detail/http/prometheus.hpp>
+#include <ratekit/detail/wait/callback_run.hpp>
 #include <ratekit/http/client_limits.hpp>
 #include <ratekit/http/counts.hpp>
 #include <ratekit/http/middleware_fwd.hpp>
@@ -42,6 +45,12 @@ inline Middleware::Middleware(const std::vector<Rule>& rules, Options options = 
 
 inline Middleware::Middleware(Rule rule, Options options = {})  // NOLINT(performance-unnecessary-value-param)
     : checker_{std::make_shared<detail::LiveRules>(std::span{&rule, 1}, std::move(options))} {}
+
+template <std::invocable<Verdict> Done>
+void Middleware::checkAsync(const Request& request, Done done) const {
+  detail::CallbackRun<detail::Admission, Done>::start(std::move(done), detail::MiddlewareAccess::rules(*this), request,
+                                                      detail::Admission::Delay::LeaveToCaller);
+}
 
 inline void Middleware::reload(const std::vector<Rule>& rules) const {
   detail::MiddlewareAccess::live(*this).reload(rules, std::nullopt);

@@ -3,6 +3,7 @@
 // All that a request's handler needs, at a small part of the compile time. The one source file that makes, reloads or
 // inspects a middleware includes http/middleware.hpp.
 
+#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -36,8 +37,9 @@ class Checker {
 
 /// Turns requests into verdicts, for any framework. Thread-safe. Copies share their rules, limits and counts.
 ///
-/// For each request call `admit`, or `check` where the thread must not sleep. `reload` changes the rules, `counts` and
-/// `metrics` tell what they have done, and `client` finds one client's limits, to inspect, reset or block.
+/// For each request call `admit`; `check` where the thread must not sleep; or `checkAsync` where it must not wait for
+/// Redis either. `reload` changes the rules, `counts` and `metrics` tell what they have done, and `client` finds one
+/// client's limits, to inspect, reset or block.
 class Middleware {
  public:
   /// Charges the request to its rules. It does not wait out a delay.
@@ -47,6 +49,14 @@ class Middleware {
   [[nodiscard]] Verdict admit(const Request& request) const { return checker_->admit(request); }
 
   // The rest need http/middleware.hpp.
+
+  /// `check` that never waits for Redis. The request need only last until this returns, and the call keeps its rules
+  /// alive. `done(Verdict)` runs exactly once, with no lock held: before this returns if nothing is left to wait for,
+  /// and otherwise on the Redis client's thread. Hooks run where it does, and neither may throw.
+  ///
+  /// What a rule's own function throws comes out of this call, and then `done` does not run.
+  template <std::invocable<Verdict> Done>
+  void checkAsync(const Request& request, Done done) const;
 
   /// Every rule that matches a request applies to it. `options` may be left out.
   inline explicit Middleware(const std::vector<Rule>& rules, Options options);

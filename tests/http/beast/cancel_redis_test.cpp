@@ -2,6 +2,7 @@
 #include <optional>
 
 #include <ratekit/http/beast.hpp>
+#include <ratekit/redis/concurrency_limiter.hpp>
 #include <ratekit/redis/limiter.hpp>
 
 #include <boost/asio/bind_cancellation_slot.hpp>
@@ -39,6 +40,15 @@ struct CancelledAdmission {
     redis::Limiter limiter{*transport, Policy::parse(policy), clock, options};
     REQUIRE(limiter.consume("warm"));
     return limiter;
+  }
+
+  redis::ConcurrencyLimiter leases(const std::string& name) {
+    return {*transport,
+            1,
+            {.name = name,
+             .onFailure = redis::OnFailure::Closed,
+             .timeout = 20s,
+             .onError = [](const std::string& /*cause*/) {}}};
   }
 
   void start(const http::Middleware& limits) {
@@ -172,4 +182,54 @@ TEST_CASE_METHOD(CancelledAdmission, "a request that sits out its delay keeps it
   CHECK(shadow.available("shared") == 4);
   verdict = {};
   CHECK(limits.counts()[0].inFlight == 0);
+}
+
+TEST_CASE_METHOD(CancelledAdmission, "asyncAdmit and asyncFinish do not wait for a lease") {
+  const redis::ConcurrencyLimiter places = leases("places");
+  const http::Middleware limits{{.limiter = places, .key = http::sharedKey()}};
+  start(limits);
+  CHECK(limits.counts()[0].admitted == 0);
+  deliver();
+  CHECK(limits.counts()[0].admitted == 1);
+  CHECK(places.inFlight("shared") == 1);
+  verdict = {};
+  deliver();
+  CHECK(places.inFlight("shared") == 0);
+
+  const http::Verdict ofBlockingCall = http::admit(limits, header, socket);
+  REQUIRE(ofBlockingCall);
+  http::asyncFinish(io.get_executor(), ofBlockingCall, 200, [](auto /*error*/, bool /*isConfirmed*/) {});
+  deliver();
+  CHECK(places.inFlight("shared") == 0);
+}
+
+TEST_CASE_METHOD(CancelledAdmission, "no lease stays held, wherever the cancellation of a request falls") {
+  const int answered = GENERATE(0, 1, 2, 3);
+  CAPTURE(answered);
+  const redis::Limiter rate = inRedis("rate", "5/h");
+  const std::array places{leases("first"), leases("second"), leases("shadow")};
+  const auto key = http::sharedKey();
+  const http::Middleware limits{{{.name = "rate", .limiter = rate, .key = key},
+                                 {.name = "first", .limiter = places[0], .key = key},
+                                 {.name = "second", .limiter = places[1], .key = key},
+                                 {.name = "shadow", .limiter = places[2], .key = key, .shadow = true}}};
+  start(limits);
+  for (int i = 0; i < answered; ++i) deliver();
+  cancel();
+  deliverAll();
+  CHECK(io.stopped());
+  CHECK(rate.available("shared") == 5);
+  for (const redis::ConcurrencyLimiter& each : places) CHECK(each.inFlight("shared") == 0);
+}
+
+TEST_CASE_METHOD(CancelledAdmission, "a request that is cancelled while it takes a lease outlasts its transport") {
+  std::optional limits{http::Middleware{{.limiter = leases("places")}}};
+  start(*limits);
+  cancel();
+  limits.reset();
+  transport.reset();
+  if (GENERATE(false, true)) {
+    deliver();
+    CHECK(io.stopped());
+  }
 }

@@ -1,56 +1,57 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
-#include <tuple>
 #include <utility>
 
 #include <ratekit/detail/http/check.hpp>
 #include <ratekit/detail/http/owned_request.hpp>
-#include <ratekit/detail/keyed/lists/async_calls.hpp>
+#include <ratekit/detail/http/permit_request.hpp>
+#include <ratekit/detail/wait/stepper.hpp>
 
 namespace ratekit::http::detail {
 
-/// One request on its way to a verdict, on an executor.
+/// A `Check` that outlasts its call and never blocks, as the job of a `Stepper`. A `CallbackRun` drives it for
+/// `checkAsync`, and an `AsyncWait` for `asyncAdmit`.
 class Admission {
  public:
-  Admission(std::shared_ptr<const RuleSet> rules, const Request& request)
-      : rules_{std::move(rules)}, request_{request} {}
+  /// What becomes of a leaky bucket's delay.
+  enum class Delay : std::uint8_t { LeaveToCaller, WaitOut };
 
-  template <class Handler>
-  static void start(const boost::asio::any_io_executor& executor, const std::shared_ptr<Admission>& job,
-                    Handler handler) {
-    Completion<> completion{executor, std::move(handler), [job] { return std::tuple{job->takeVerdict()}; }};
-    const auto then = [&own = *job] { return own.next(); };
-    const auto mayAsk = [&own = *job](const Operation& refused) { return own.rules_->mayLookUp(refused); };
-    std::make_shared<AsyncWait>(executor, job, std::move(completion), AsyncWait::OnCancel::CompleteAtOnce)
-        ->apply(job->check_.first(), then, mayAsk);
-  }
+  Admission(std::shared_ptr<const RuleSet> rules, const Request& request, Delay delay)
+      : rules_{std::move(rules)}, request_{request}, delay_{delay} {}
 
- private:
-  AsyncWait::FollowUp next() {
+  std::span<Operation> first() { return check_.first(); }
+
+  Stepper::FollowUp next() {
     if (!verdict_) {
-      if (const std::span<Operation> operations = check_.next(); !operations.empty()) return {operations};
+      if (const std::span<Operation> operations = check_.next(&permits_); !operations.empty()) return {operations};
       verdict_ = check_.verdict();
     }
-    const Nanos delay = std::exchange(verdict_->delay, {}).count();
+    const Nanos delay = delay_ == Delay::WaitOut ? std::exchange(verdict_->delay, {}).count() : 0;
     isComplete_ = delay == 0;
     return {.delay = delay};
   }
 
-  /// A request that was cancelled gets a verdict with nothing to finish. Its rates are given back by the `AsyncWait`.
-  Verdict takeVerdict() {
+  [[nodiscard]] bool mayAsk(const Operation& refused) const { return rules_->mayLookUp(refused); }
+
+  /// A request that was cancelled gets a verdict with nothing to finish. Its rates are given back by the `Stepper`.
+  Verdict takeResult() {
     if (verdict_ && isComplete_) return std::move(*verdict_);
     check_.returnPermits();
     return {.allowed = false};
   }
 
+ private:
   std::shared_ptr<const RuleSet> rules_;
   OwnedRequest request_;
+  Delay delay_;
   Check check_{*rules_, request_.get()};
+  PermitRequest permits_{rules_->clock()};
   std::optional<Verdict> verdict_;
-  bool isComplete_ = false;  // its delay is over too
+  bool isComplete_ = false;  // any delay that it waits out is over too
 };
 
 }  // namespace ratekit::http::detail

@@ -10,6 +10,7 @@
 
 #include <ratekit/detail/http/ban_steps.hpp>
 #include <ratekit/detail/http/open_charges.hpp>
+#include <ratekit/detail/http/permit_request.hpp>
 #include <ratekit/detail/http/report.hpp>
 #include <ratekit/detail/store/arrange.hpp>
 #include <ratekit/detail/store/joint_take.hpp>
@@ -51,18 +52,16 @@ class Check {
            });
   }
 
-  std::span<Operation> next() {
+  /// With `permits`, the same on each call, taking a permit is a step too. Without, that blocks for a lease in Redis.
+  std::span<Operation> next(PermitRequest* permits = nullptr) {
     if (!areRatesRead_) {
       if (const auto step = hasBans_ ? nextBanStep() : std::span<Operation>{}; !step.empty()) return step;
       areRatesRead_ = true;
       readRates();
-      if (!hasPermitsOrShadows_) return {};
-      if (decision_.allowed && !takePermits() && !rates_.empty()) {
-        for (Operation& operation : rates_) operation.verb = Verb::Undo;
-        return rates_;
-      }
     }
-    return nextShadow();
+    if (!hasPermitsOrShadows_) return {};
+    const std::span<Operation> step = nextPermit(permits);
+    return step.empty() ? nextShadow(permits) : step;
   }
 
   /// Counts and reports it too.
@@ -140,9 +139,15 @@ class Check {
     return bans_ ? bans_->next() : std::span<Operation>{};
   }
 
-  bool takePermit(Charge& charge) {
+  /// What must be applied before `takePermit`, if anything.
+  static std::span<Operation> askForPermit(const Charge& charge, PermitRequest* permits) noexcept {
+    if (permits == nullptr || permits->isOpen()) return {};
+    return permits->ask(*charge.rule->limit.gate(), charge.key, charge.n);
+  }
+
+  bool takePermit(Charge& charge, PermitRequest* permits) {
     const PermitGate& gate = *charge.rule->limit.gate();
-    Permit permit = gate.tryAcquire(charge.key, charge.n);
+    Permit permit = permits != nullptr ? permits->collect() : gate.tryAcquire(charge.key, charge.n);
     const Reason reason = permit.reason();
     // Nobody knows when a place will be free.
     const auto wait =
@@ -153,11 +158,13 @@ class Check {
     return charge.decision.allowed;
   }
 
-  /// All or none.
-  bool takePermits() {
-    for (Charge& charge : charges_.items()) {
+  /// All or none. After a refusal, the last step gives the rates back.
+  std::span<Operation> nextPermit(PermitRequest* permits) {
+    for (; decision_.allowed && nextGate_ < charges_.items().size(); ++nextGate_) {
+      Charge& charge = charges_.items()[nextGate_];
       if (charge.rule->given.shadow || charge.rule->limit.gate() == nullptr) continue;
-      const bool isTaken = takePermit(charge);
+      if (const std::span<Operation> ask = askForPermit(charge, permits); !ask.empty()) return ask;
+      const bool isTaken = takePermit(charge, permits);
       if (!isTaken || deciding_ == nullptr) {
         deciding_ = &charge;
         decision_ = charge.decision;
@@ -165,25 +172,29 @@ class Check {
       if (charge.hasNoNumbers) decision_.reason = Reason::StoreDown;
       if (isTaken) continue;
       returnPermits();
-      return false;
+      for (Operation& operation : rates_) operation.verb = Verb::Undo;
+      return rates_;
     }
-    return true;
+    return {};
   }
 
   /// As if it were enforced, a shadow rule is not charged for a request that another rule refuses. It is still asked,
   /// where that takes no round trip.
-  std::span<Operation> nextShadow() {
+  std::span<Operation> nextShadow(PermitRequest* permits) {
     if (shadowsAsked_ > 0) readShadow(shadows_.items()[shadowsAsked_ - 1]);
-    while (nextCharge_ < charges_.items().size()) {
-      Charge& charge = charges_.items()[nextCharge_++];
+    for (; nextCharge_ < charges_.items().size(); ++nextCharge_) {
+      Charge& charge = charges_.items()[nextCharge_];
       if (!charge.rule->given.shadow) continue;
       if (charge.rule->limit.gate() == nullptr) {
         Operation& operation = shadows_.items()[shadowsAsked_++];
         operation.verb = decision_.allowed ? Verb::Take : Verb::PeekCached;
         if (decision_.allowed) prepare(operation);
+        ++nextCharge_;
         return {&operation, 1};
       }
-      if (decision_.allowed) takePermit(charge);
+      if (!decision_.allowed) continue;
+      if (const std::span<Operation> ask = askForPermit(charge, permits); !ask.empty()) return ask;
+      takePermit(charge, permits);
     }
     return {};
   }
@@ -212,7 +223,8 @@ class Check {
   bool areRatesRead_ = false;
   const Charge* deciding_ = nullptr;  // of the rules that are enforced
   Decision decision_{.allowed = true, .reason = Reason::Ok};
-  std::size_t nextCharge_ = 0;
+  std::size_t nextGate_ = 0;           // the charge at which enforced permits go on
+  std::size_t nextCharge_ = 0;         // and shadow rules
   SmallVector<Operation, 2> shadows_;  // of rates; all are kept, so that a cancellation can give them back
   std::size_t shadowsAsked_ = 0;
 };
