@@ -98,7 +98,7 @@ TEST_CASE("a mistake in a file is refused with its line and cause") {
       {R"(["10.0.0.0/8"])", "'10.0.0.0/8'", "line 1: trusted-proxies has the wrong type: text; expected a list"},
       {"ietf-draft-10", "ietf", R"(line 2: headers is "ietf"; expected github,)"},
       {"\"login\"", "\"lo\\ngin\"", "line 5: the rule name"},
-      {"\"POST\"", "\"GET, POST\"", "line 6: the method"},
+      {"\"POST\"", "\"GET/POST\"", "line 6: the method"},
       {"\"/login\"", "\"login\"", "line 7: the path"},
       {"sliding-log", "sliding-lgo", R"(line 8: unknown algorithm "sliding-lgo")"},
       {"403]", "\n  4030]", "line 10: the status to count is 4030"},

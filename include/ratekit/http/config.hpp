@@ -22,7 +22,7 @@ struct Config {
 
   /// An error names the line and the cause.
   static Parsed<Config> tryParse(std::string_view text, const PlanChooser& choosePlan = {}) {
-    return read(text, "", choosePlan);
+    return from(detail::parseRulesFile(text, "", choosePlan));
   }
   static Config parse(std::string_view text, const PlanChooser& choosePlan = {}) {
     return tryParse(text, choosePlan).value();
@@ -30,21 +30,17 @@ struct Config {
 
   /// An error names the file too.
   static Parsed<Config> tryLoad(const std::filesystem::path& file, const PlanChooser& choosePlan = {}) {
-    const Parsed<std::string> text = detail::readConfigFile(file);
-    if (!text) return detail::ParseError{text.error()};
-    return read(text.value(), file.string(), choosePlan);
+    return from(detail::loadRulesFile(file, choosePlan));
   }
   static Config load(const std::filesystem::path& file, const PlanChooser& choosePlan = {}) {
     return tryLoad(file, choosePlan).value();
   }
 
  private:
-  static Parsed<Config> read(std::string_view text, std::string_view file, const PlanChooser& choosePlan) {
-    Config config;
-    if (const auto error = detail::readConfig(text, choosePlan, config.rules, config.options)) {
-      return error->in(file);
-    }
-    return config;
+  static Parsed<Config> from(const Parsed<detail::RulesFile>& parsed) {
+    if (!parsed) return detail::ParseError{parsed.error()};
+    const auto& [fileRules, fileOptions] = parsed.value();
+    return Config{{fileRules.begin(), fileRules.end()}, fileOptions};
   }
 };
 

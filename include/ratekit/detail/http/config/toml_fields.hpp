@@ -56,13 +56,22 @@ struct TomlValue {
   std::string_view name;
   const toml::node& node;
 
-  [[nodiscard]] const std::string& text() const { return as<std::string>("text in quotes").get(); }
+  [[nodiscard]] const std::string& text(std::string_view expected = "text in quotes") const {
+    return as<std::string>(expected).get();
+  }
   [[nodiscard]] std::int64_t integer() const { return as<std::int64_t>("a whole number").get(); }
   [[nodiscard]] bool flag() const { return as<bool>("true or false").get(); }
   [[nodiscard]] const toml::table& table(std::string_view expected) const { return as<toml::table>(expected); }
 
   void forEachItem(std::string_view expected, const std::function<void(const TomlValue&)>& read) const {
     for (const toml::node& item : as<toml::array>(expected)) checkAt(item, [&] { read({name, item}); });
+  }
+
+  /// For a field that is one text, or a list of at least one.
+  void forOneOrEach(std::string_view expected, const std::function<void(const TomlValue&)>& read) const {
+    if (node.is_string()) return read(*this);
+    if (as<toml::array>(expected).empty()) failAt(node.source(), name, " is an empty list; expected ", expected);
+    forEachItem(expected, read);
   }
 
  private:
