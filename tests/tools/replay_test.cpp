@@ -390,3 +390,150 @@ TEST_CASE("a proxy is not taken for the client in silence") {
   CHECK_THAT(tryRules(oneAnHour, forwarded), mentions("X-Forwarded-For names another client"));
   CHECK_THAT(tryRules(oneAnHour, combined("client.example", "GET /")), mentions("rules need an address"));
 }
+
+TEST_CASE("each format's host is read") {
+  const std::string envoy = R"([2015-05-17T10:05:03.100Z] "GET /a HTTP/2" 200 - )";
+  const std::string tail = R"(0 5 250 249 "192.0.2.1" "curl 8" "id" "a.example" "10.0.0.2:80")";
+  const std::string json = R"({"start_time":"2015-05-17T10:05:03Z","downstream_remote_address":"192.0.2.1:5",)";
+  const std::vector<std::string> logs{
+      "a.example:443 " + commonLine,
+      "web-1  | A.Example " + commonLine,
+      combined("192.0.2.1", "GET http://a.example/a"),
+      R"({"ts":1431857103,"request":{"remote_ip":"192.0.2.1","host":"a.example:8443","uri":"/"}})",
+      R"({"ClientHost":"192.0.2.1","StartUTC":"2015-05-17T10:05:03Z","RequestHost":"a.example"})",
+      envoy + tail,
+      envoy + R"(via_upstream - "-" )" + tail + " inbound|80|| 127.0.0.6:1 10.0.0.2:80 192.0.2.1:5000 - default",
+      json + R"(":authority":"a.example"})",
+      json + R"("authority":"a.example"})",
+      "192.0.2.1:5000 [17/May/2015:10:05:03.100] web app/s1 0/0/1/9/250 200 5 - - ---- 1/1/0/0/0 0/0 "
+      R"("GET https://a.example/a HTTP/2.0")",
+      "h2 2015-05-17T10:05:03.350000Z app/web/1 192.0.2.1:5000 10.0.0.2:80 0.0 0.2 0.0 502 - 9 5 "
+      R"("GET https://a.example:443/a HTTP/2.0" "curl 8")",
+      "#Fields: date time c-ip cs-host\n2015-05-17 10:05:03 192.0.2.1 a.example",
+      "#Fields: date time x-edge-location c-ip cs(Host) x-host-header\n"
+      "2015-05-17\t10:05:03\tFRA2\t192.0.2.1\td1.cloudfront.net\ta.example"};
+  for (const std::string& log : logs) {
+    CAPTURE(log);
+    const auto report = reportOn(
+        "rule = [{name = 'a', host = 'a.example', policy = '1/h'}, {name = 'b', host = 'b.example', policy = '1/h'}]",
+        log);
+    CHECK(report[0]["matched"] == 1);
+    CHECK(report[1]["matched"] == 0);
+    CHECK(report[0]["notes"].empty());
+  }
+}
+
+TEST_CASE("a host that the log lacks or only suggests is not assumed in silence") {
+  const std::string rules = R"(rule = [
+    {name = "admin", group = "site", host = "admin.example", policy = "9/h"},
+    {name = "rest", group = "site", policy = "9/h"}, {name = "tenant", key = "host", policy = "1/h"}])";
+  const std::string log = combined("192.0.2.1", "GET /") + combined("192.0.2.2", "GET /");
+  const auto report = reportOn(rules, log);
+  CHECK(report[0]["matched"] == 0);
+  CHECK_THAT(report[0]["notes"].dump(), mentions("no host for 2 request(s), which are left out"));
+  CHECK(report[1]["matched"] == 2);
+  CHECK_THAT(report[1]["notes"].at(0).get<std::string>(), mentions(R"(cannot tell all that "admin" matches)"));
+  CHECK(report[2]["refused"] == 0);
+  CHECK_THAT(report[2]["notes"].dump(), mentions("no host for 2 request(s), which are counted by address"));
+
+  const std::string told = tryRules(rules, "other.example " + log, "--host admin.example");
+  CHECK_THAT(told, mentions("admin\n  matched           2\n"));
+  CHECK_THAT(told, mentions("rest\n  matched           0\n"));
+  CHECK_THAT(told, mentions("the rules together refuse 1 "));
+  CHECK_THAT(told, !mentions("note"));
+  CHECK_THAT(tryRules(rules, "other.example " + log), mentions("the name before the client is taken for the host"));
+  CHECK_THAT(tryRules(oneAnHour, "other.example " + log), !mentions("host"));
+  CHECK_THAT(tryRules(rules, log, "--host https://admin.example/"), mentions("is not one host"));
+}
+
+TEST_CASE("a condition is applied where the format shows its header, and reported where it does not") {
+  const std::string rules = R"(rule = [
+    {name = "office", when = {X-Client = "ops"}, policy = "9/h"}, {name = "curl", when = {User-Agent = "curl"}, policy = "9/h"},
+    {name = "session", when = {Cookie = "a=b"}, policy = "9/h"}])";
+  const auto ofCaddy = reportOn(rules, caddy(1, 0, R"("X-Client":["ops"])") + caddy(2, 0, R"("X-Client":["OPS"])") +
+                                           caddy(3, 0, R"("Cookie":["REDACTED"])") + caddy(4, 0, R"("Cookie":[])"));
+  CHECK(ofCaddy[0]["matched"] == 1);
+  CHECK(ofCaddy[0]["notes"].empty());
+  CHECK_THAT(ofCaddy[2]["notes"].dump(), mentions("no header cookie for 2 request(s)"));
+
+  const auto ofNginx = reportOn(rules, combined("192.0.2.1", "GET /") + commonLine + " \"-\" \"-\"\n" + commonLine);
+  CHECK(ofNginx[0]["matched"] == 0);
+  CHECK(ofNginx[0]["notes"].at(0) ==
+        R"(the log has no header x-client for 3 request(s), which are left out, since "when" cannot be applied)");
+  CHECK(ofNginx[1]["matched"] == 1);
+  CHECK_THAT(ofNginx[1]["notes"].dump(), mentions("no header user-agent for 1 request(s)"));
+}
+
+TEST_CASE("groups, exceptions and lists of methods are replayed") {
+  const std::string rules = R"(rule = [
+    {name = "writes", method = ["POST", "PUT"], policy = "9/h"},
+    {name = "search", group = "site", path = "/search", policy = "1/h"},
+    {name = "rest", group = "site", except = ["/health"], key = ["ip", "endpoint"], policy = "1/h"}])";
+  std::string log = combined("192.0.2.2", "GET /a");
+  for (const char* request : {"GET /search?q=1", "GET /search?q=2", "GET /health", "GET /health", "GET /HEALTH",
+                              "GET /a", "PUT /a", "POST /a", "GET /a?again"}) {
+    log += combined("192.0.2.1", request);
+  }
+  const auto report = reportOn(rules, log);
+  CHECK(report[0]["matched"] == 2);
+  CHECK(report[1]["matched"] == 2);
+  CHECK(report[1]["refused"] == 1);
+  CHECK(report[2]["matched"] == 6);
+  CHECK(report[2]["refused"] == 1);
+  CHECK(report[2]["notes"].empty());
+}
+
+TEST_CASE("a request without a path goes on to a group's later rules") {
+  const auto report = reportOn(R"(rule = [
+    {name = "search", group = "site", path = "/search", policy = "9/h"},
+    {name = "rest", group = "SITE", except = ["/health"], policy = "9/h", on-failure = "closed"}])",
+                               R"(192.0.2.1 - - [17/May/2015:10:05:03 +0000] "-" 400 0)");
+  CHECK(report[0]["matched"] == 0);
+  CHECK(report[1]["matched"] == 1);
+  CHECK_THAT(report[1]["notes"].dump(), mentions("no path for 1 request(s), which count as requests for / in"));
+  CHECK_THAT(report[1]["notes"].dump(), mentions("earlier in the group"));
+  CHECK_THAT(report[1]["notes"].dump(), mentions("no outage of Redis"));
+}
+
+TEST_CASE("each part of a key is read from the log, or reported") {
+  const std::string rules = R"(rule = [
+    {name = "a", key = "cookie:sid", policy = "1/h", shadow = true},
+    {name = "b", key = ["query:b", "header:X-Team"], policy = "1/h"},
+    {name = "c", key = "segment:1", policy = "1/h", shadow = true}])";
+  const std::string first = caddy(1, 0, R"("Cookie":["x=1; sid=secret1"],"X-Team":["t"])");
+  const std::string log = first + first + caddy(2, 0, R"("Cookie":["sid=secret2"],"X-Team":["u"])");
+  const auto report = reportOn(rules, log);
+  CHECK(report[0]["admitted"] == 2);
+  CHECK(report[1]["admitted"] == 2);
+  CHECK(report[2]["admitted"] == 1);
+  CHECK_THAT(tryRules(rules, log), !mentions("note"));
+  CHECK_THAT(report.dump(), !mentions("secret"));
+
+  const auto blind = reportOn(rules, combined("192.0.2.1", "GET /?b=1") + combined("192.0.2.1", "GET /?b=2"));
+  CHECK_THAT(blind[0]["notes"].dump(), mentions("cookie for 2 request(s), which are counted by address"));
+  CHECK(blind[1]["admitted"] == 2);
+  CHECK(blind[1]["notes"] ==
+        nlohmann::json::array({"the log has no value of this rule's header for 2 request(s), which "
+                               "have the address for that part of their key"}));
+}
+
+TEST_CASE("bans are replayed in the log's time, and reported") {
+  const std::string rule = "[[rule]]\npolicy = 'sliding-log 1/s'\nban = {after = 2, within = '1min', for = '10s'}\n";
+  std::string log = combined("192.0.2.2", "GET /");
+  // Banned from 1 to 11, and again from 12.
+  for (const double second : {1, 1, 1, 5, 10, 12, 12, 12}) log += caddy(second, 0);
+  const auto report = reportOn(rule, log);
+  CHECK(report[0]["admitted"] == 3);
+  CHECK(report[0]["refused"] == 6);
+  CHECK(report[0]["bans"] == 2);
+  CHECK(report[0]["banned"].dump() == R"([{"bans":2,"client":"192.0.2.1","first":"2015-05-17 10:05:01 UTC"}])");
+  CHECK_THAT(tryRules(rule, log), mentions("  bans              2, of 1 client(s)\n"
+                                           "  banned most       192.0.2.1: 2, from 2015-05-17 10:05:01 UTC\n"));
+
+  for (const std::string& trial : {rule + "shadow = true", "dry-run = true\n" + rule}) {
+    const auto ofShadow = reportOn(trial, log);
+    CHECK(ofShadow[0]["shadowRefused"] == 4);
+    CHECK(ofShadow[0]["bans"] == 0);
+    CHECK_THAT(ofShadow[0]["notes"].dump(), mentions("a shadow bans nobody"));
+  }
+}

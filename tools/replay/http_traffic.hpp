@@ -4,10 +4,12 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <ratekit/http/rule.hpp>
@@ -31,10 +33,16 @@ class HttpTraffic {
     std::uint32_t endpoint;
   };
 
-  HttpTraffic(LogReader& log, std::span<const ratekit::http::Rule> rules, const ratekit::http::Options& options)
+  /// `host`, unless it is empty, is that of every request.
+  HttpTraffic(LogReader& log, std::span<const FileRule> rules, const ratekit::http::Options& options, std::string host)
       : rules_{rules},
+        givenHost_{std::move(host)},
         keepsQuery_{std::any_of(rules.begin(), rules.end(), readsQuery)},
         proxies_{options.trustedProxies, options.ipv6Prefix, options.clientHeader} {
+    keepsHost_ = matters("Host");
+    for (const FileRule& rule : rules) {
+      for (const auto& condition : rule.when) withoutHeader[condition.first] = 0;
+    }
     while (const LogLine* line = log.next()) add(*line, log);
     std::stable_sort(requests_.begin(), requests_.end(), [](const auto& a, const auto& b) { return a.time < b.time; });
   }
@@ -65,6 +73,9 @@ class HttpTraffic {
 
   std::int64_t withoutMethod = 0;
   std::int64_t withoutPath = 0;
+  std::int64_t withoutHost = 0;  // if a rule reads it
+  std::map<std::string, std::int64_t>
+      withoutHeader;  // for each that a `when` names: lines that do not tell if it was sent
   bool hasWholeSecondsOnly = true;
 
  private:
@@ -90,11 +101,17 @@ class HttpTraffic {
   void add(const LogLine& line, LogReader& log) {
     const std::string_view peer = line.peer.empty() ? line.client : line.peer;
     if (!isPeer(peer)) return log.reject("its client is a name, and rules need an address");
-    const Request request{line.time, line.duration, line.status, originId(peer, line), endpointId(line)};
+    const std::string_view host = keepsHost_ ? readHost(line, log) : std::string_view{};
+    const Request request{line.time, line.duration, line.status, originId(peer, host, line), endpointId(line)};
     requests_.push_back(request);
 
     withoutMethod += line.method.empty() ? 1 : 0;
     withoutPath += line.target.empty() ? 1 : 0;
+    withoutHost += host.empty() ? 1 : 0;
+    for (auto& [name, lines] : withoutHeader) {
+      const bool isTold = equalsIgnoringCase(name, "Host") ? !host.empty() : line.tellsHeader(name);
+      lines += isTold ? 0 : 1;
+    }
     hasWholeSecondsOnly = hasWholeSecondsOnly && line.time == std::chrono::floor<std::chrono::seconds>(line.time);
     const Route route = routes_[request.origin];
     if (route == Route::EndsAtProxy) {
@@ -107,11 +124,20 @@ class HttpTraffic {
     }
   }
 
+  /// Empty where the line has none that a rule could match.
+  std::string_view readHost(const LogLine& line, LogReader& log) const {
+    if (!givenHost_.empty()) return givenHost_;
+    if (line.hostIsUnnamed) log.note("the name before the client is taken for the host; --host overrules that");
+    const std::string_view host = line.host.empty() ? line.header("Host") : line.host;
+    return normalHost(host).empty() ? std::string_view{} : host;
+  }
+
   /// Its text is the peer, then the names and values of the headers that matter, each on a line.
-  std::uint32_t originId(std::string_view peer, const LogLine& line) {
+  std::uint32_t originId(std::string_view peer, std::string_view host, const LogLine& line) {
     scratch_ = peer;
+    if (!host.empty()) appendHeader("Host", host);
     for (const auto& [name, value] : line.headers) {
-      if (matters(name)) scratch_.append("\n").append(name).append("\n").append(value.substr(0, value.find('\n')));
+      if (matters(name) && !equalsIgnoringCase(name, "Host")) appendHeader(name, value);
     }
     const std::uint32_t id = originTexts_.idOf(scratch_);
     if (id < origins_.size()) return id;
@@ -124,6 +150,10 @@ class HttpTraffic {
     const bool isProxy = isTrusted(sender.address ? sender.address->toString() : origin.peer);
     routes_.push_back(isProxy ? Route::EndsAtProxy : isTrusted(peer) ? Route::ThroughProxy : Route::Direct);
     return id;
+  }
+
+  void appendHeader(std::string_view name, std::string_view value) {
+    scratch_.append("\n").append(name).append("\n").append(value.substr(0, value.find('\n')));
   }
 
   std::uint32_t endpointId(const LogLine& line) {
@@ -151,7 +181,7 @@ class HttpTraffic {
   bool matters(std::string_view header) {
     const std::uint32_t id = headerNames_.idOf(header);
     if (id == headerMatters_.size()) {
-      const auto reads = [&](const ratekit::http::Rule& rule) { return readsHeader(rule, header); };
+      const auto reads = [&](const FileRule& rule) { return readsHeader(rule, header); };
       headerMatters_.push_back(text::lowercase(header) == text::lowercase(proxies_.header()) ||
                                std::any_of(rules_.begin(), rules_.end(), reads));
     }
@@ -164,7 +194,9 @@ class HttpTraffic {
     return proxies_.senderOf({.peer = peer, .headers = headers}).isStandIn;
   }
 
-  std::span<const ratekit::http::Rule> rules_;
+  std::span<const FileRule> rules_;
+  std::string givenHost_;
+  bool keepsHost_ = false;
   bool keepsQuery_;
   Clients proxies_;
   std::vector<Request> requests_;

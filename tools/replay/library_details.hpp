@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ratekit/detail/http/clients.hpp>
+#include <ratekit/detail/http/host.hpp>
 #include <ratekit/detail/http/path.hpp>
 #include <ratekit/detail/vocabulary/percent.hpp>
 
@@ -10,8 +11,12 @@
 namespace replay {
 
 using ratekit::detail::Address;
+using ratekit::detail::equalsIgnoringCase;
+using ratekit::detail::isOneOf;
 using ratekit::detail::percentDecoded;
 using ratekit::http::detail::Clients;
+using ratekit::http::detail::hostAsSent;
+using ratekit::http::detail::normalHost;
 using ratekit::http::detail::pathOfTarget;
 using ratekit::http::detail::queryOfTarget;
 using ratekit::http::detail::Sender;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <forward_list>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include <ratekit/http/request.hpp>
 
+#include "library_details.hpp"
 #include "timestamp.hpp"
 
 namespace replay {
@@ -23,16 +25,34 @@ struct LogLine {
   Time time;              // of arrival
   std::string_view method;
   std::string_view target;  // the path and query, as sent
+  std::string_view host;    // with or without its port
   std::optional<int> status;
   std::optional<Duration> duration;
   std::vector<ratekit::http::HeaderView> headers;
-  std::string_view assumption;             // made in reading the line, which the user must hear of
-  bool forwardedForIsUnnamed = false;      // that header was recognised by its place and its looks only
-  std::forward_list<std::string> decoded;  // owns the text that is not in the line as it stands
+  std::string_view headersLogged;  // the names of those that the format shows whenever they are sent, or "*" for all
+  std::vector<std::string_view> headersHidden;  // sent, but redacted
+  std::string_view assumption;                  // made in reading the line, which the user must hear of
+  bool forwardedForIsUnnamed = false;           // that header was recognised by its place and its looks only
+  bool hostIsUnnamed = false;                   // and so was the host
+  std::forward_list<std::string> decoded;       // owns the text that is not in the line as it stands
 
   /// Leaves out a header that the log marks as absent or hidden. All clients would share such a value as their key.
   void addHeader(std::string_view name, std::string_view value) {
-    if (!value.empty() && value != "-" && value != "REDACTED") headers.push_back({name, value});
+    if (value == "REDACTED") {
+      headersHidden.push_back(name);
+    } else if (!value.empty() && value != "-") {
+      headers.push_back({name, value});
+    }
+  }
+
+  void setHost(std::string_view value) { host = value == "-" ? std::string_view{} : value; }
+
+  /// Whether the line has that header's value, or shows that it was not sent.
+  [[nodiscard]] bool tellsHeader(std::string_view name) const {
+    if (!header(name).empty()) return true;
+    const auto isIt = [&](std::string_view hidden) { return equalsIgnoringCase(hidden, name); };
+    if (std::any_of(headersHidden.begin(), headersHidden.end(), isIt)) return false;
+    return headersLogged == "*" || isOneOf(name, headersLogged);
   }
 
   [[nodiscard]] std::string_view header(std::string_view name) const {

@@ -11,7 +11,7 @@
 #include <system_error>
 #include <vector>
 
-#include <ratekit/http/config.hpp>
+#include <ratekit/detail/http/config/config_reader.hpp>
 
 #include "policy_replay.hpp"
 #include "report.hpp"
@@ -22,6 +22,7 @@ namespace {
 struct Arguments {
   std::vector<std::string> policies;
   std::string config;
+  std::string host;
   std::string key = "ip";
   int ipv6Prefix = 64;
   int clientField = 0;  // 0 to find it
@@ -32,6 +33,11 @@ struct Arguments {
 
 [[noreturn]] void failOn(const std::string& what) { throw std::system_error{errno, std::generic_category(), what}; }
 
+/// For CLI11: the complaint, if there is one.
+std::string checkHost(const std::string& host) {
+  return replay::normalHost(host).empty() ? text::quote(host) + " is not one host such as api.example.com" : "";
+}
+
 replay::Results tryPolicies(const Arguments& arguments, replay::LogReader& log) {
   using replay::KeyBy;
   std::vector<ratekit::Policy> policies;
@@ -41,11 +47,12 @@ replay::Results tryPolicies(const Arguments& arguments, replay::LogReader& log) 
   return replayPolicies(readKeyedTraffic(log, keys.at(arguments.key), arguments.ipv6Prefix), policies);
 }
 
-replay::Results tryRules(const std::string& file, replay::LogReader& log) {
+replay::Results tryRules(const Arguments& arguments, replay::LogReader& log) {
+  const std::string& file = arguments.config;
   const auto noPlan = [](const ratekit::http::Request& /*request*/) { return std::string{}; };
-  const ratekit::http::Config config = ratekit::http::Config::load(file, noPlan);
+  const auto config = ratekit::http::detail::loadRulesFile(file, noPlan).value();
   if (config.rules.empty()) throw std::runtime_error{file + " has no [[rule]] to try"};
-  return replay::RuleReplay::run({log, config.rules, config.options}, config.rules, config.options);
+  return replay::RuleReplay::run({log, config.rules, config.options, arguments.host}, config.rules, config.options);
 }
 
 void run(const Arguments& arguments) {
@@ -67,7 +74,7 @@ void run(const Arguments& arguments) {
   replay::ReaderOptions options{.quotesLines = !hasRules};
   if (arguments.clientField > 0) options.clientField = arguments.clientField;
   replay::LogReader log{file.is_open() ? file : std::cin, options};
-  replay::Results results = hasRules ? tryRules(arguments.config, log) : tryPolicies(arguments, log);
+  replay::Results results = hasRules ? tryRules(arguments, log) : tryPolicies(arguments, log);
   results.unreadableLines = log.unreadable();
   results.warnings = log.warnings();
   for (const std::string& warning : results.warnings) std::cerr << "ratekit_replay: " << warning << '\n';
@@ -98,6 +105,9 @@ int main(int argc, char** argv) {
   app.add_option("--ipv6-prefix", arguments.ipv6Prefix, "IPv6 addresses that share this many bits are one client (64)")
       ->check(CLI::Range(1, 128))
       ->excludes(config);
+  app.add_option("--host", arguments.host, "The host of every request, for a log that names none")
+      ->check(checkHost)
+      ->needs(config);
   app.add_option("--client-field", arguments.clientField, "Which field of Common format is the client, from 1")
       ->check(CLI::Range(1, 100));
   app.add_option("--svg", arguments.svg, "Draw admitted and refused over time into this file");

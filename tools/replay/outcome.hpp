@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,8 @@
 #include "timestamp.hpp"
 
 namespace replay {
+
+inline constexpr std::size_t clientsShown = 5;
 
 enum class Fate { Admitted, Refused, RefusedByOthers };
 
@@ -28,6 +31,13 @@ struct ClientTally : Tally {
   std::string client;
 };
 
+/// The bans that the requests of one client started.
+struct ClientBans {
+  std::string client;
+  Time first;
+  std::int64_t bans = 0;
+};
+
 /// What one policy or rule would have done.
 struct Outcome : Tally {
   std::string name{};
@@ -35,6 +45,9 @@ struct Outcome : Tally {
   std::vector<ClientTally> refusedMost{};
   std::vector<Tally> timeline{};  // one for each step of the period
   bool shadow = false;
+  bool canBan = false;
+  std::int64_t bans = 0;
+  std::vector<ClientBans> banned{};  // all of them, those with the most bans first
   std::vector<std::string> notes{};  // what the log could not tell about a rule
 };
 
@@ -78,8 +91,13 @@ class Recorder {
     outcome_.timeline[stepOf(time)].count(fate);
   }
 
+  /// To be called in the order of time.
+  void recordBan(Time time, std::uint32_t client) {
+    ++outcome_.bans;
+    ++bansByClient_.try_emplace(client, ClientBans{(*clients_)[client], time}).first->second.bans;
+  }
+
   [[nodiscard]] Outcome outcome(const std::string& name) const {
-    constexpr std::size_t clientsShown = 5;
     Outcome outcome = outcome_;
     outcome.name = name;
     std::vector<Tally> byClient(clients_->size());
@@ -96,6 +114,10 @@ class Recorder {
       return a.refused != b.refused ? a.refused > b.refused : a.client < b.client;
     });
     most.erase(shown, most.end());
+    for (const auto& entry : bansByClient_) outcome.banned.push_back(entry.second);
+    std::stable_sort(outcome.banned.begin(), outcome.banned.end(), [](const ClientBans& a, const ClientBans& b) {
+      return a.bans != b.bans ? a.bans > b.bans : a.first < b.first;
+    });
     return outcome;
   }
 
@@ -108,6 +130,7 @@ class Recorder {
   Outcome outcome_;
   // Tallied at the end, in one loop where the cache misses overlap.
   std::array<std::vector<std::uint32_t>, 3> clientsByFate_;
+  std::map<std::uint32_t, ClientBans> bansByClient_;
 };
 
 }  // namespace replay

@@ -39,6 +39,10 @@ inline std::string withShare(std::int64_t part, std::int64_t whole) {
   return out.str();
 }
 
+inline std::string printable(const std::string& client) {
+  return std::all_of(client.begin(), client.end(), text::isPrintable) ? client : text::quote(client);
+}
+
 inline void writeText(std::ostream& out, const Results& results) {
   const auto row = [&out](std::string_view label) -> std::ostream& {
     return out << "  " << std::left << std::setw(18) << label;
@@ -58,9 +62,13 @@ inline void writeText(std::ostream& out, const Results& results) {
     row("clients affected") << outcome.clientsAffected << '\n';
     std::string_view label = "refused most";
     for (const ClientTally& tally : outcome.refusedMost) {
-      const bool plain = std::all_of(tally.client.begin(), tally.client.end(), text::isPrintable);
-      row(std::exchange(label, "")) << (plain ? tally.client : text::quote(tally.client)) << ": " << tally.refused
-                                    << " of " << tally.total() << '\n';
+      row(std::exchange(label, "")) << printable(tally.client) << ": " << tally.refused << " of " << tally.total()
+                                    << '\n';
+    }
+    if (outcome.canBan) row("bans") << outcome.bans << ", of " << outcome.banned.size() << " client(s)\n";
+    for (std::size_t i = 0; i < std::min(clientsShown, outcome.banned.size()); ++i) {
+      const auto& [client, first, bans] = outcome.banned[i];
+      row(i == 0 ? "banned most" : "") << printable(client) << ": " << bans << ", from " << utc(first) << '\n';
     }
     for (const std::string& note : outcome.notes) row("note") << note << '\n';
   }
@@ -93,6 +101,11 @@ inline void writeJson(std::ostream& out, const Results& results) {
     }
     object["unreadableLines"] = results.unreadableLines;
     if (!ofRules) continue;
+    object["bans"] = outcome.bans;
+    object["banned"] = Ordered::array();
+    for (const auto& [client, first, bans] : outcome.banned) {
+      object["banned"].push_back({{"client", client}, {"bans", bans}, {"first", utc(first)}});
+    }
     object["requests"] = results.requests;
     object["requestsRefused"] = *results.refusedByRules;
     object["notes"] = outcome.notes;

@@ -1,34 +1,57 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
+#include <string>
 #include <string_view>
 
-#include <ratekit/http/rule.hpp>
+#include <ratekit/detail/http/config/rule_reader.hpp>
 
-// What a rule needs to know of a request. Its key is a function, so that is found out by its type, or by trying it.
+#include "../support/text.hpp"
+#include "library_details.hpp"
+
+// What a rule needs to know of a request.
 
 namespace replay {
 
-inline bool isKeyedLike(const ratekit::http::Rule& rule, const ratekit::http::KeyGenerator& example) {
-  return rule.key.target_type() == example.target_type();
+using ratekit::http::detail::FileRule;
+
+/// One part of a key, such as "header:X-API-Key".
+struct KeyPart {
+  explicit KeyPart(std::string_view written)
+      : kind{text::lowercase(text::trim(text::takeUntil(written, ':')))}, name{text::trim(written)} {}
+
+  /// What the client must send for it to be other than the address. Empty if there is no such thing.
+  [[nodiscard]] std::string credential() const {
+    if (kind == "header" || kind == "cookie") return kind;
+    return kind == "bearer" ? "bearer token" : kind == "query" ? "query parameter" : "";
+  }
+
+  /// The header that it reads, if any.
+  [[nodiscard]] std::string header() const {
+    if (kind == "host" || kind == "cookie") return kind;
+    return kind == "bearer" ? "authorization" : kind == "header" ? name : "";
+  }
+
+  std::string kind;  // in small letters
+  std::string name;
+};
+
+inline bool isKeyedBy(const FileRule& rule, std::string_view kind) {
+  return std::any_of(rule.keyParts.begin(), rule.keyParts.end(),
+                     [&](const std::string& part) { return KeyPart{part}.kind == kind; });
 }
 
-inline bool readsQuery(const ratekit::http::Rule& rule) { return isKeyedLike(rule, ratekit::http::byQuery("any")); }
+inline bool hasPath(const FileRule& rule) { return !rule.path.empty() && rule.path != "*"; }
+inline bool hasMethod(const FileRule& rule) { return !rule.method.empty() && rule.method != "*"; }
+inline bool hasHost(const FileRule& rule) { return !rule.host.empty() && rule.host != "*"; }
+inline bool limitsInFlight(const FileRule& rule) { return rule.limiter.limitsWorkInFlight(); }
+inline bool readsQuery(const FileRule& rule) { return isKeyedBy(rule, "query"); }
 
-inline bool readsHeader(const ratekit::http::Rule& rule, std::string_view name) {
-  const std::array headers{ratekit::http::HeaderView{name, "Bearer any"}};
-  return rule.key({.headers = headers}) != rule.key({});
+inline bool readsHeader(const FileRule& rule, std::string_view header) {
+  const std::string name = text::lowercase(header);
+  const auto readsIt = [&](const std::string& part) { return equalsIgnoringCase(KeyPart{part}.header(), name); };
+  return rule.when.contains(name) || (name == "host" && hasHost(rule)) ||
+         std::any_of(rule.keyParts.begin(), rule.keyParts.end(), readsIt);
 }
-
-/// What the client must send for the rule to have a key other than its address. Empty if there is no such thing.
-inline std::string_view credentialOf(const ratekit::http::Rule& rule) {
-  if (isKeyedLike(rule, ratekit::http::byHeader("any"))) return "header";
-  if (isKeyedLike(rule, ratekit::http::byBearerToken())) return "bearer token";
-  return readsQuery(rule) ? "query parameter" : "";
-}
-
-inline bool hasPath(const ratekit::http::Rule& rule) { return !rule.path.empty() && rule.path != "*"; }
-inline bool hasMethod(const ratekit::http::Rule& rule) { return !rule.method.empty() && rule.method != "*"; }
-inline bool limitsInFlight(const ratekit::http::Rule& rule) { return rule.limiter.limitsWorkInFlight(); }
 
 }  // namespace replay

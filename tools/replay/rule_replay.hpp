@@ -22,13 +22,13 @@ namespace replay {
 /// Sends a log through the middleware that a server would run, on a simulated clock.
 class RuleReplay {
  public:
-  static Results run(const HttpTraffic& traffic, std::vector<ratekit::http::Rule> rules,
-                     ratekit::http::Options options) {
+  static Results run(const HttpTraffic& traffic, std::vector<FileRule> rules, ratekit::http::Options options) {
     RuleReplay replay{traffic, std::move(rules), options.dryRun};
     options.clock = replay.clock_;
     options.headers = ratekit::http::Dialect::None;
     options.onRule = [&replay](const ratekit::http::Event& event) { replay.hear(event); };
-    const ratekit::http::Middleware middleware{replay.rules_, std::move(options)};
+    const std::vector<ratekit::http::Rule> plainRules(replay.rules_.begin(), replay.rules_.end());
+    const ratekit::http::Middleware middleware{plainRules, std::move(options)};
     Progress progress{"replaying"};
     for (const HttpTraffic::Request& request : traffic.requests()) {
       traffic.prefetchAfter(request);
@@ -44,6 +44,7 @@ class RuleReplay {
   struct Answer {
     std::size_t rule;
     bool allowed;
+    bool startsBan;
   };
 
   struct Unanswered {
@@ -51,23 +52,26 @@ class RuleReplay {
     std::optional<int> status;
   };
 
-  RuleReplay(const HttpTraffic& traffic, std::vector<ratekit::http::Rule> rules, bool dryRun)
+  RuleReplay(const HttpTraffic& traffic, std::vector<FileRule> rules, bool dryRun)
       : traffic_{traffic},
         rules_{std::move(rules)},
         dryRun_{dryRun},
-        recorders_(rules_.size(), Recorder{traffic.period(), traffic.clients()}),
-        gaps_(rules_.size()) {
-    for (ratekit::http::Rule& rule : rules_) {
+        recorders_(rules_.size(), Recorder{traffic.period(), traffic.clients()}) {
+    for (FileRule& rule : rules_) {
       ruleNames_.idOf(rule.name);
-      // The middleware would take a missing path for "/".
-      if (hasPath(rule)) rule.exempt = [](const ratekit::http::Request& request) { return request.path.empty(); };
+      gaps_.emplace_back(rule);
+      if (!hasPath(rule) && !hasHost(rule)) continue;
+      // The middleware would take a missing path for "/", and a missing host for any.
+      rule.exempt = [needsPath = hasPath(rule), needsHost = hasHost(rule)](const ratekit::http::Request& request) {
+        return (needsPath && request.path.empty()) || (needsHost && request.header("Host").empty());
+      };
     }
   }
 
   void hear(const ratekit::http::Event& event) {
     const std::size_t rule = ruleNames_.idOf(event.rule);
-    answers_.push_back({rule, event.decision.allowed});
-    if (!event.key.ends_with('#')) ++gaps_[rule].keyedByAddress;  // the digest of a credential ends so
+    answers_.push_back({rule, event.decision.allowed, event.banned});
+    gaps_[rule].countCredentials(event.request);
   }
 
   void send(const HttpTraffic::Request& request, const ratekit::http::Middleware& middleware) {
@@ -82,9 +86,10 @@ class RuleReplay {
       return !answer.allowed && !rules_[answer.rule].shadow;
     });
     bool mustFinish = false;
-    for (const auto& [rule, allowed] : answers_) {
+    for (const auto& [rule, allowed, startsBan] : answers_) {
       const Fate fate = !allowed ? Fate::Refused : isStopped ? Fate::RefusedByOthers : Fate::Admitted;
       recorders_[rule].record(request.time, traffic_.clientOf(request), fate);
+      if (startsBan) recorders_[rule].recordBan(request.time, traffic_.clientOf(request));
       if (!request.status && fate == Fate::Admitted) ++gaps_[rule].withoutStatus;
       if (!request.duration) ++gaps_[rule].withoutDuration;
       mustFinish = mustFinish || limitsInFlight(rules_[rule]) || !rules_[rule].countStatus.empty();
@@ -110,16 +115,18 @@ class RuleReplay {
   [[nodiscard]] Results results() const {
     Results results{traffic_.requests().size(), traffic_.clients().size(), traffic_.period()};
     results.refusedByRules = refused_;
+    std::vector<std::vector<std::string>> notes = notesOn(rules_, dryRun_, gaps_, traffic_);
     for (std::size_t i = 0; i < rules_.size(); ++i) {
       Outcome& outcome = results.outcomes.emplace_back(recorders_[i].outcome(rules_[i].name));
       outcome.shadow = rules_[i].shadow || dryRun_;
-      outcome.notes = notesOn(rules_[i], gaps_[i], traffic_);
+      outcome.canBan = rules_[i].ban && !outcome.shadow;
+      outcome.notes = std::move(notes[i]);
     }
     return results;
   }
 
   const HttpTraffic& traffic_;
-  std::vector<ratekit::http::Rule> rules_;
+  std::vector<FileRule> rules_;
   bool dryRun_;
   Names ruleNames_;  // numbered as the rules, their recorders and their gaps are
   std::vector<Recorder> recorders_;

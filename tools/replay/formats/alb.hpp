@@ -28,6 +28,7 @@ inline Parsed parseAlb(std::string_view text) {
   line.status = parseStatus(fields[Status]);
   readRequestLine(fields[Request], line);
   line.target = withoutOrigin(line.target);
+  line.headersLogged = "User-Agent";
   line.addHeader("User-Agent", fields[UserAgent]);
   return line;
 }

@@ -36,9 +36,12 @@ inline Parsed parseCaddy(const Json& entry) {
   line.time = *answered - line.duration.value_or(Duration{});
   line.method = stringAt(request, "method");
   line.target = stringAt(request, "uri");
+  line.setHost(stringAt(request, "host"));
   line.status = toStatus(numberAt(entry, "status"));
   if (const Json& headers = member(request, "headers"); headers.is_object()) {
+    line.headersLogged = "*";
     for (const auto& [name, values] : headers.get_ref<const Json::object_t&>()) {
+      if (values.empty()) line.headersHidden.emplace_back(name);  // as older versions redact
       for (const Json& value : values) line.addHeader(name, stringOf(value));
     }
   }

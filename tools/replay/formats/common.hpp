@@ -11,7 +11,9 @@ namespace replay {
 inline void readCombinedHeaders(std::string_view rest, LogLine& line) {
   line.headers.reserve(3);
   line.addHeader("Referer", takeQuoted(rest).value_or(""));
-  line.addHeader("User-Agent", takeQuoted(rest).value_or(""));
+  const auto agent = takeQuoted(rest);
+  if (agent) line.headersLogged = "Referer User-Agent";
+  line.addHeader("User-Agent", agent.value_or(""));
   const std::string_view list = takeQuoted(rest).value_or("");
   const std::string_view last = lastEntry(list);
   const bool isUpstream = std::count(last.begin(), last.end(), ':') == 1 || last.starts_with('[');  // it has a port
@@ -45,6 +47,10 @@ inline Parsed parseCommon(std::string_view text, std::optional<int> clientField)
   line.assumption = remark;
   line.time = *time;
   readRequestLine(*request, line);
+  if (line.host.empty()) {
+    line.host = virtualHost(fields, client);
+    line.hostIsUnnamed = !line.host.empty();
+  }
   line.status = parseStatus(text::takeWord(text));
   text::takeWord(text);
   readCombinedHeaders(text, line);

@@ -40,6 +40,13 @@ inline ClientField clientAt(std::string_view fields, int position) {
   return {{}, "the field that --client-field names is no address or host name"};
 }
 
+/// The first field, if that is a name such as "example.org:443" and precedes `client`, which is a part of `fields`.
+inline std::string_view virtualHost(std::string_view fields, std::string_view client) {
+  if (client.data() == fields.data()) return {};
+  const std::string_view first = text::takeWord(fields);
+  return isHostName(withoutPort(first)) && !isPeer(first) ? first : std::string_view{};
+}
+
 /// Whether a field is an address. With `unlessLast`, the last is taken for a user name, which clients choose.
 inline bool holdsAddress(std::string_view fields, bool unlessLast) {
   for (std::string_view field; !(field = takeList(fields)).empty();) {

@@ -27,6 +27,7 @@ inline std::string_view takeUntilQuoteAndNumber(std::string_view& text) {
 struct EnvoyTail {
   std::string_view forwardedFor;
   std::string_view userAgent;
+  std::string_view authority;
   std::vector<std::string_view> words;  // after the last quote
 
   /// Where more quoted fields may follow the upstream, the user agent ends with the first that can be its end.
@@ -39,9 +40,11 @@ struct EnvoyTail {
       gaps.push_back(at);
     }
     if (!text.starts_with('"') || gaps.size() < fewestGaps) return std::nullopt;
-    const std::size_t agentStart = gaps[0] + gap.size();
-    const std::size_t agentEnd = gaps[endsWithUpstream ? gaps.size() - 3 : 1];
-    return EnvoyTail{text.substr(1, gaps[0] - 1), text.substr(agentStart, agentEnd - agentStart),
+    const std::size_t afterAgent = endsWithUpstream ? gaps.size() - 3 : 1;
+    const auto between = [&](std::size_t first, std::size_t last) {
+      return text.substr(gaps[first] + gap.size(), gaps[last] - gaps[first] - gap.size());
+    };
+    return EnvoyTail{text.substr(1, gaps[0] - 1), between(0, afterAgent), between(afterAgent + 1, afterAgent + 2),
                      splitFields(text.substr(text.rfind('"') + 1))};
   }
 };
@@ -78,6 +81,8 @@ inline Parsed parseEnvoy(std::string_view text) {
                    : Unreadable{"Envoy logged no X-Forwarded-For, and so no client; set use_remote_address"};
   }
   if (!isIstio) line.assumption = "Envoy's format has no peer, so the last address of X-Forwarded-For stands for it";
+  line.setHost(tail->authority);
+  line.headersLogged = "X-Forwarded-For User-Agent";
   line.addHeader(forwardedFor, tail->forwardedFor);
   line.addHeader("User-Agent", tail->userAgent);
   return line;

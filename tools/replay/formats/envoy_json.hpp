@@ -9,7 +9,7 @@
 namespace replay {
 
 /// Envoy Gateway's JSON: {"start_time", "method", "x-envoy-origin-path", "downstream_remote_address", ...}. Istio's has
-/// other names for three fields. Older versions write a number as text, and "-" for null.
+/// other names for four fields. Older versions write a number as text, and "-" for null.
 inline Parsed parseEnvoyJson(const Json& entry) {
   if (!entry.contains("start_time") || !entry.contains("downstream_remote_address")) return Nothing{};
   const auto time = parseIsoTime(stringAt(entry, "start_time"));
@@ -25,11 +25,13 @@ inline Parsed parseEnvoyJson(const Json& entry) {
   line.time = *time;
   if (stringAt(entry, "method") != "-") line.method = stringAt(entry, "method");
   line.target = either("x-envoy-origin-path", "path");
+  line.setHost(either(":authority", "authority"));
   line.status = toStatus(numberAt(entry, "response_code"));
   if (!line.status) line.status = parseStatus(stringAt(entry, "response_code"));
   constexpr std::chrono::milliseconds unit{1};
   line.duration = toDuration(numberAt(entry, "duration"), unit);
   if (!line.duration) line.duration = parseDuration(stringAt(entry, "duration"), unit);
+  if (entry.contains("user-agent") || entry.contains("user_agent")) line.headersLogged = "User-Agent";
   line.addHeader(forwardedFor, either("x-forwarded-for", "x_forwarded_for"));
   line.addHeader("User-Agent", either("user-agent", "user_agent"));
   return line;

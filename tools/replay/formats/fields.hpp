@@ -58,6 +58,7 @@ inline void readRequestLine(std::string_view request, LogLine& line) {
   if (method == "-" || target.empty()) return;
   line.method = method;
   line.target = target;
+  line.setHost(hostAsSent(method, target, {}));
 }
 
 }  // namespace replay

@@ -23,6 +23,7 @@ inline Parsed parseTraefik(const Json& entry) {
   line.duration = toDuration(numberAt(entry, "Duration"), std::chrono::nanoseconds{1});
   line.method = stringAt(entry, "RequestMethod");
   line.target = stringAt(entry, "RequestPath");
+  line.setHost(stringAt(entry, entry.contains("RequestHost") ? "RequestHost" : "RequestAddr"));
   line.status = toStatus(numberAt(entry, "DownstreamStatus"));
   constexpr std::string_view mark = "request_";
   for (const auto& [name, value] : entry.get_ref<const Json::object_t&>()) {

@@ -20,6 +20,8 @@ class W3cFormat {
     names_.clear();
     for (std::string_view word; !(word = text::takeWord(text)).empty();) names_.push_back(text::lowercase(word));
     isCloudFront_ = std::count(names_.begin(), names_.end(), "x-edge-location") > 0;
+    headerNames_.clear();
+    for (const std::string& field : names_) headerNames_.append(headerOf(field)).append(" ");
     return true;
   }
 
@@ -52,23 +54,30 @@ class W3cFormat {
     std::string target{field("cs-uri-stem").empty() ? field("cs-uri") : field("cs-uri-stem")};
     if (!target.empty() && !field("cs-uri-query").empty()) target.append("?").append(field("cs-uri-query"));
     line.target = line.decoded.emplace_front(isCloudFront_ ? percentDecoded(target) : target);
+    line.setHost(field(isCloudFront_ ? "x-host-header" : "cs-host"));
+    line.headersLogged = headerNames_;
     for (std::size_t i = 0; i < names_.size(); ++i) addHeader(names_[i], values[i], line);
     return line;
   }
 
  private:
-  void addHeader(std::string_view name, std::string_view value, LogLine& line) const {
-    if (name.starts_with("cs(") && name.ends_with(')')) {
-      name = name.substr(3, name.size() - 4);
-    } else if (name != "x-forwarded-for") {
-      return;
-    }
+  /// The name of the request's header that a field holds. Empty if it holds none.
+  [[nodiscard]] std::string_view headerOf(std::string_view field) const {
+    if (isCloudFront_ && field == "cs(host)") return {};  // the distribution's own name, whatever the client sent
+    if (field.starts_with("cs(") && field.ends_with(')')) return field.substr(3, field.size() - 4);
+    return field == "x-forwarded-for" ? field : std::string_view{};
+  }
+
+  void addHeader(std::string_view field, std::string_view value, LogLine& line) const {
+    const std::string_view name = headerOf(field);
+    if (name.empty()) return;
     std::string& decoded = line.decoded.emplace_front(isCloudFront_ ? percentDecoded(value) : std::string{value});
     if (!isCloudFront_) std::replace(decoded.begin(), decoded.end(), '+', ' ');
     line.addHeader(name, decoded);
   }
 
   std::vector<std::string> names_;  // in small letters
+  std::string headerNames_;         // of the headers among them, with spaces between
   bool isCloudFront_ = false;       // which percent-encodes each field once more
 };
 
