@@ -128,6 +128,10 @@ struct Route {
     }
   }
 
+  Route(const Route&) = delete;
+  Route& operator=(const Route&) = delete;
+  RATEKIT_DETAIL_COLD ~Route() = default;
+
   [[nodiscard]] bool covers(std::string_view method) const noexcept {
     if (methods.empty()) return true;
     if (hasSeveralMethods) return isOneOf(method, methods) || isOneOf(routedMethod(method), methods);

@@ -24,8 +24,7 @@ class RouteTable {
 
   /// Routes are numbered from 0, as they are added.
   RATEKIT_DETAIL_COLD void add(const Rule& rule) {
-    const Route& route = routes_.emplace_back(rule);
-    hasHosts_ = hasHosts_ || !route.host.empty();
+    const Route& route = *routes_.emplace_back(std::make_unique<Route>(rule));
     hasWaysOut_ = hasWaysOut_ || !route.exceptPaths.empty() || !route.group.empty();
     hasConditions_ = hasConditions_ || !rule.when.empty();
     insert(decoded_, route, normalPath(route.path));
@@ -38,16 +37,12 @@ class RouteTable {
 
   /// In order, each once. Routers differ in how they read a path, so it matches if any of their readings does.
   [[nodiscard]] std::span<const std::size_t> find(const Request& request, Matches& matches) const {
-    const std::string host = hasHosts_ ? hostOf(request) : std::string{};
-    walkTree(decoded_, request, host, request.path, matches);
+    const bool hasHost = walkTree(decoded_, request, request.path, matches);
     if (request.encodedPath.find('%') != std::string_view::npos) {
-      walkTree(bySegment_, request, host, decodedBySegment(request.encodedPath), matches);
+      walkTree(bySegment_, request, decodedBySegment(request.encodedPath), matches);
     }
-    std::span<std::size_t> found = matches.items();
-    if (!std::is_sorted(found.begin(), found.end())) std::sort(found.begin(), found.end());
-    found = {found.begin(), std::remove_if(found.begin(), std::unique(found.begin(), found.end()),
-                                           [&](std::size_t route) { return !routes_[route].covers(request.method); })};
-    return hasWaysOut_ || hasConditions_ ? narrow(found, request, !host.empty()) : found;
+    const std::span<std::size_t> found = keepForMethod(matches.items(), request.method);
+    return hasWaysOut_ || hasConditions_ ? narrow(found, request, hasHost) : found;
   }
 
   /// Whether any rule has exceptions or a group. Those need `Request::encodedPath` to see an encoded slash.
@@ -109,22 +104,26 @@ class RouteTable {
     (isCovering ? node->covering : node->ending).push_back(routes_.size() - 1);
   }
 
-  void walkTree(const Tree& tree, const Request& request, std::string_view host, std::string_view path,
-                Matches& matches) const {
-    if (!hasHosts_ && !hasConditions_) return walkEachReading(tree.anyHost, path, matches);
-    walkHosts(tree, request, host, path, matches);
+  /// Returns whether the request's host was read.
+  bool walkTree(const Tree& tree, const Request& request, std::string_view path, Matches& matches) const {
+    if (hasConditions_) {
+      walkHeaders(&tree.anyHost, request, path, matches);
+    } else {
+      walkEachReading(tree.anyHost, path, matches);
+    }
+    return !tree.byHost.empty() && walkHosts(tree.byHost, request, path, matches);
   }
 
-  /// A request without a host could be served as any of them.
-  RATEKIT_DETAIL_NOINLINE static void walkHosts(const Tree& tree, const Request& request, std::string_view host,
-                                                std::string_view path, Matches& matches) {
-    walkHeaders(&tree.anyHost, request, path, matches);
-    if (host.empty()) {
-      for (const auto& [name, node] : tree.byHost) walkHeaders(node.get(), request, path, matches);
+  RATEKIT_DETAIL_NOINLINE static bool walkHosts(const Children& byHost, const Request& request, std::string_view path,
+                                                Matches& matches) {
+    const std::string host = hostOf(request);
+    if (host.empty()) {  // it could be served as any of them
+      for (const auto& [name, node] : byHost) walkHeaders(node.get(), request, path, matches);
     }
-    for (std::size_t i = 0; i < host.size(); ++i) {
-      if (i == 0 || host[i] == '.') walkHeaders(findChild(tree.byHost, host.substr(i)), request, path, matches);
+    for (std::string_view rest = host; !rest.empty(); rest.remove_prefix(least(rest.find('.', 1), rest.size()))) {
+      walkHeaders(findChild(byHost, rest), request, path, matches);
     }
+    return !host.empty();
   }
 
   /// The tree ignores letter case, so `narrow` compares the values again.
@@ -142,6 +141,20 @@ class RouteTable {
     return child != children.end() ? child->second.get() : nullptr;
   }
 
+  /// Sorts by insertion and drops repeats. There are seldom more than a few, and `std::sort` is 3 KB of code.
+  [[nodiscard]] std::span<std::size_t> keepForMethod(std::span<std::size_t> found, std::string_view method) const {
+    auto end = found.begin();
+    for (const std::size_t route : found) {
+      if (!routes_[route]->covers(method)) continue;
+      const auto place = std::lower_bound(found.begin(), end, route);
+      if (place != end && *place == route) continue;
+      std::move_backward(place, end, end + 1);
+      *place = route;
+      ++end;
+    }
+    return {found.begin(), end};
+  }
+
   /// Drops the routes whose conditions fail, that except the path, or whose group's search has ended. A lenient match
   /// is safe where it adds a rule, so these ways out take only a plain path in the pattern's own letter case.
   RATEKIT_DETAIL_NOINLINE std::span<std::size_t> narrow(std::span<std::size_t> found, const Request& request,
@@ -150,10 +163,10 @@ class RouteTable {
     Matches endedSearch;
     std::size_t kept = 0;
     for (const std::size_t index : found) {
-      const Route& route = routes_[index];
+      const Route& route = *routes_[index];
       bool hasEnded = false;
       for (const std::size_t earlier : endedSearch.items()) {
-        hasEnded = hasEnded || equalsIgnoringCase(routes_[earlier].group, route.group);
+        hasEnded = hasEnded || equalsIgnoringCase(routes_[earlier]->group, route.group);
       }
       if (hasEnded || !route.meetsConditions(request)) continue;
       const PathMatch excepted = mayGetOut ? route.excepts(request.path) : PathMatch::None;
@@ -169,7 +182,7 @@ class RouteTable {
   }
 
   /// As it is and with "." and ".." resolved; whole, as a router reads it, and up to a NUL, as the file system does.
-  static void walkEachReading(const Node& root, std::string_view path, Matches& matches) {
+  RATEKIT_DETAIL_NOINLINE static void walkEachReading(const Node& root, std::string_view path, Matches& matches) {
     walk(root, path, matches);
     if (root.isIndifferent()) return;
     if (path.find("/.") != std::string_view::npos || path.starts_with('.')) walk(root, normalPath(path), matches);
@@ -193,10 +206,9 @@ class RouteTable {
     }
   }
 
-  std::vector<Route> routes_;
+  std::vector<std::unique_ptr<const Route>> routes_;
   Tree decoded_;
   Tree bySegment_;  // for routers that split a path before they decode it
-  bool hasHosts_ = false;
   bool hasConditions_ = false;
   bool hasWaysOut_ = false;
 };
