@@ -134,8 +134,11 @@ struct Route {
 
   [[nodiscard]] bool covers(std::string_view method) const noexcept {
     if (methods.empty()) return true;
-    if (hasSeveralMethods) return isOneOf(method, methods) || isOneOf(routedMethod(method), methods);
-    return equalsIgnoringCase(methods, method) || equalsIgnoringCase(methods, routedMethod(method));
+    return names(method) || (equalsIgnoringCase(method, "HEAD") && names(routedMethod(method)));
+  }
+
+  [[nodiscard]] RATEKIT_DETAIL_NOINLINE bool names(std::string_view method) const noexcept {
+    return hasSeveralMethods ? isOneOf(method, methods) : equalsIgnoringCase(method, methods);
   }
 
   [[nodiscard]] bool meetsConditions(const Request& request) const noexcept {

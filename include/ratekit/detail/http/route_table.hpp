@@ -146,9 +146,12 @@ class RouteTable {
     auto end = found.begin();
     for (const std::size_t route : found) {
       if (!routes_[route]->covers(method)) continue;
-      const auto place = std::lower_bound(found.begin(), end, route);
-      if (place != end && *place == route) continue;
-      std::move_backward(place, end, end + 1);
+      auto place = end;
+      if (end != found.begin() && route <= end[-1]) {
+        place = std::lower_bound(found.begin(), end, route);
+        if (*place == route) continue;
+        std::move_backward(place, end, end + 1);
+      }
       *place = route;
       ++end;
     }
