@@ -1,9 +1,11 @@
 // The fields of a rules file that choose requests, combine keys and ban.
 
 #include <ratekit/http/config.hpp>
+#include <ratekit/http/redis_rules.hpp>
 
 #include "support/catch.hpp"
 #include "support/http.hpp"
+#include "support/redis_server.hpp"
 
 namespace config_fields_test {
 
@@ -112,6 +114,18 @@ TEST_CASE("a file's ban outlasts a bad reload and a good one") {
   CHECK_FALSE(limits.check(guess));
   clock.advance(1min);
   CHECK(admittedOf(limits, guess, 5) == 4);
+}
+
+TEST_CASE("in an outage, a file's on-failure overrules the program's for its own rule only") {
+  RedisServer server;
+  redis::Client client{server.url()};
+  http::RedisRules inRedis{client, {.onFailure = redis::OnFailure::Open, .timeout = 20s, .onError = [](auto&) {}}};
+  const http::Middleware limits{inRedis(http::Config::parse(siteFile).rules)};
+  const http::Request login{.method = "POST", .path = "/login", .peer = "192.0.2.1"};
+  CHECK(limits.check(login));
+  server.kill();
+  CHECK(limits.check(login).status == 503);
+  CHECK(admittedOf(limits, {.path = "/search", .peer = "192.0.2.1"}, 5) == 5);
 }
 
 TEST_CASE("a bad method, exception, host, condition, key, failure mode or ban is refused with its line and cause") {
