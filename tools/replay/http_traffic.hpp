@@ -74,8 +74,8 @@ class HttpTraffic {
   std::int64_t withoutMethod = 0;
   std::int64_t withoutPath = 0;
   std::int64_t withoutHost = 0;  // if a rule reads it
-  std::map<std::string, std::int64_t>
-      withoutHeader;  // for each that a `when` names: lines that do not tell if it was sent
+  /// For each header that a `when` names, the requests of which the log does not tell whether it was sent.
+  std::map<std::string, std::int64_t> withoutHeader;
   bool hasWholeSecondsOnly = true;
 
  private:
