@@ -64,7 +64,7 @@ TEST_CASE("the example server says why it cannot start") {
   const ApiServer running{{}};
   const auto [arguments, cause] = GENERATE(table<std::string, std::string>({
       {"--policy 5/M", "minute or month"},
-      {"--policy 5/s --key cookie", "expected ip, bearer, endpoint, shared, header:NAME or query:NAME"},
+      {"--policy 5/s --key cookie", "expected ip, bearer, endpoint, host, shared, header:NAME"},
       {"--policy 5/s --key header:", "header name"},
       {"--policy 5/s --trust 10.0.0.0/40", "no address or block"},
       {"--policy 5/s --redis redis://127.0.0.1:1", "--on-failure"},

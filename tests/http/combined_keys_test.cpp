@@ -41,6 +41,7 @@ TEST_CASE("a key from a segment counts from 1 in the normal path") {
   const http::KeyGenerator second = http::parseKey("segment: 2");
   for (const char* path : {"/orgs/acme", "//ORGS/./Acme/x", "/x/../orgs/acme/"})
     CHECK(keyOf(second, {.path = path}) == "acme");
+  CHECK(keyOf(second, {.path = "/x/..;/orgs\\acme;jsessionid=1"}) == "acme");
   CHECK(keyOf(second, {.path = "/orgs"}) == "192.0.2.1");
   CHECK(keyOf(second, {.path = "/orgs/a\r\nb"}) == "a%0D%0Ab");
   CHECK(keyOf(second, {.path = "/orgs/" + std::string(5000, 'x')}).size() == 41);
@@ -95,7 +96,7 @@ TEST_CASE("keys made only of host, segment or endpoint are shared") {
 
 TEST_CASE("a key that cannot be made is refused with the cause") {
   for (const char* text : {"cookie", "segment", "segment:two", "host:a"})
-    CHECK_COMPLAINS("host, cookie:NAME or segment:N", http::parseKey(text));
+    CHECK_COMPLAINS("cookie:NAME or segment:N", http::parseKey(text));
   CHECK_COMPLAINS("the segment is 0; expected 1 to 100", http::parseKey("segment:0"));
   CHECK_COMPLAINS("the cookie name \"a=b\"", http::parseKey("cookie:a=b"));
   CHECK_COMPLAINS("the list of keys is empty", http::byAll({}));

@@ -61,12 +61,13 @@ class Draws {
       if (!oneIn(4)) {
         sent += c;
       } else if (c == '/') {
-        sent += oneOf({"//", "/./", "/a/../", "/b/%2e%2E/", "/ab/a/../../", sent.empty() ? "/" : "%2F"});
+        sent += oneOf(
+            {"//", "/./", "/a/../", "/b/%2e%2E/", "/ab/a/../../", ";b/", "/b/..;/", "\\", sent.empty() ? "/" : "%2F"});
       } else {
         sent += c == 'a' ? oneOf({"A", "%61", "%41"}) : oneOf({"B", "%62", "%42"});
       }
     }
-    return oneIn(3) ? sent + oneOf({"/", "/.", "/a/..", "%00", "%00/../a", "%00b"}) : sent;
+    return oneIn(3) ? sent + oneOf({"/", "/.", "/a/..", "%00", "%00/../a", "%00b", ";a"}) : sent;
   }
 
   std::string spellingOfHost(std::string host) {
@@ -154,7 +155,7 @@ TEST_CASE("under no spelling of its path or host does a request escape a rule th
 
 TEST_CASE("a rule may list several methods") {
   Site site{{{.name = "write", .method = " post, PUT\r\n", .limiter = unlimited},
-             {.name = "read", .method = "OPTIONS, GET", .limiter = unlimited}}};
+             {.name = "read", .method = "OPTIONS,GET", .limiter = unlimited}}};
   for (const char* method : {"POST", "put"}) CHECK(site.rulesFor({.method = method}) == "write");
   for (const char* method : {"GET", "HEAD", "OPTIONS"}) CHECK(site.rulesFor({.method = method}) == "read");
   for (const char* method : {"DELETE", "PU", "", "post PUT"}) CHECK(site.rulesFor({.method = method}).empty());

@@ -117,7 +117,7 @@ TEST_CASE("a rule that could not work is refused") {
   const Policy any = Policy::unlimited();
   CHECK_COMPLAINS("printable ASCII", http::Middleware{{.name = "a\r\nSet-Cookie: x", .limiter = any}});
   CHECK_COMPLAINS("repeated", http::Middleware{{{.limiter = any}, {.limiter = any}}});
-  CHECK_COMPLAINS("one rule for each method", http::Middleware{{.method = "GET,POST", .limiter = any}});
+  CHECK_COMPLAINS("is not one word", http::Middleware{{.method = "GET POST", .limiter = any}});
   for (const char* path : {"login", "/a*i", "/users/:id", "/users/{id}", "/a?b=c"}) {
     CHECK_COMPLAINS("* is a whole segment", http::Middleware{{.path = path, .limiter = any}});
   }

@@ -123,8 +123,10 @@ class ClientLimits {
     for (const detail::Charge& charge : charges.items()) {
       Limit& limit = limits_.emplace_back(Limit{charge});
       if (const Policy* plan = std::exchange(limit.charge.plan, nullptr)) limit.plan = *plan;
-      limit.isShared = detail::isSharedKey(charge.rule->given.key) ||
-                       charge.key == charge.rule->keyOf(anonymous, rules_->clients, [] { return detail::Sender{}; });
+      const KeyGenerator& generator = charge.rule->given.key;
+      std::string key = generator ? generator(anonymous) : std::string{};
+      detail::completeKey(key, rules_->clients, [] { return detail::Sender{}; });
+      limit.isShared = detail::isSharedKey(generator) || charge.key == key;
     }
   }
 

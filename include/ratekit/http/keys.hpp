@@ -105,7 +105,7 @@ inline KeyGenerator byEndpoint() {
   return detail::SharedKey{[](const Request& request) {
     std::string key;
     for (const char c : detail::routedMethod(request.method)) key += detail::toLower(c);
-    return key.append(" ").append(detail::normalPath(detail::beforeNul(request.path)));
+    return key.append(" ").append(detail::endpointPath(request.path));
   }};
 }
 
@@ -115,7 +115,7 @@ inline KeyGenerator bySegment(std::int64_t number) {
     detail::fail("the segment is ", number, "; expected 1 to ", detail::maxSegment);
   }
   return detail::SharedKey{[number](const Request& request) {
-    const std::string path = detail::normalPath(detail::beforeNul(request.path));
+    const std::string path = detail::endpointPath(request.path);
     std::string_view rest = path;
     for (std::int64_t i = 1; i < number; ++i) detail::takeSegment(rest);
     std::string key;
@@ -171,7 +171,7 @@ inline KeyGenerator parseKey(std::string_view text) {
     if (name.empty() && detail::equalsIgnoringCase(kind, word)) return generator();
   }
   detail::fail("the key is ", detail::quote(tidied),
-               "; expected ip, bearer, endpoint, shared, header:NAME or query:NAME; or host, cookie:NAME or segment:N");
+               "; expected ip, bearer, endpoint, host, shared, header:NAME, query:NAME, cookie:NAME or segment:N");
 }
 
 }  // namespace ratekit::http

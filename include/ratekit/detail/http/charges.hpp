@@ -12,6 +12,14 @@
 
 namespace ratekit::http::detail {
 
+/// Makes what a rule's function gave into the key that is stored. Returns whether `sender()` went into it.
+inline bool completeKey(std::string& key, const Clients& clients, std::invocable auto sender) {
+  const bool isByAddress = key.empty() || key.find(addressMark) != std::string::npos;
+  if (isByAddress) key.empty() ? clients.appendKey(key, sender()) : clients.fillIn(key, sender());
+  if (key.size() > maxKeyBytes) key = digestOf(key);
+  return isByAddress;
+}
+
 /// What a request owes one rule, and that rule's answer.
 struct Charge {
   /// The key is made in place, since moving a short string costs as much as making it.
@@ -66,25 +74,13 @@ class Charges {
     const Rule& given = rule.given;
     const auto makeKey = [&] { return given.key ? given.key(request_) : std::string{}; };
     Charge& charge = charges_.addMade([&] { return Charge{rule, makeKey}; });
-    completeKey(charge);
+    charge.isByAddress = completeKey(charge.key, clients_, [this]() -> const Sender& { return sender(); });
     if (given.cost) charge.n = given.cost(request_);
     if (!given.plan) return;
     if (const std::optional<Policy> plan = given.plan(request_)) {
       charge.plan = &plans_.emplace_front(*plan);
       rule.limit.storeFor(charge.plan)->validate(*plan);
     }
-  }
-
-  void completeKey(Charge& charge) {
-    std::string& key = charge.key;
-    if (key.empty()) {
-      charge.isByAddress = true;
-      clients_.appendKey(key, sender());
-    } else if (key.find(addressMark) != std::string::npos) {
-      charge.isByAddress = true;
-      clients_.fillIn(key, sender());
-    }
-    if (key.size() > maxKeyBytes) key = digestOf(key);
   }
 
   const Clients& clients_;

@@ -68,6 +68,28 @@ inline std::string queryValue(std::string_view query, std::string_view name) {
 /// What is left of a path that goes to the file system, where a NUL ends it.
 constexpr std::string_view beforeNul(std::string_view path) noexcept { return path.substr(0, path.find('\0')); }
 
+/// As Java's servers read it, where ";" starts a segment's parameters; and as those on Windows do, where "\" is a
+/// slash.
+RATEKIT_DETAIL_NOINLINE inline std::string withoutParameters(std::string_view path) {
+  std::string bare;
+  bool isInParameters = false;
+  for (const char c : path) {
+    isInParameters = c == ';' || (isInParameters && c != '/');
+    if (!isInParameters) bare += c == '\\' ? '/' : c;
+  }
+  return bare;
+}
+
+constexpr bool hasParametersOrBackslash(std::string_view path) noexcept {
+  return path.find(';') != std::string_view::npos || path.find('\\') != std::string_view::npos;
+}
+
+/// The one spelling of a path that goes into a key.
+inline std::string endpointPath(std::string_view path) {
+  path = beforeNul(path);
+  return hasParametersOrBackslash(path) ? normalPath(withoutParameters(path)) : normalPath(path);
+}
+
 /// Decodes each segment by itself. A slash that comes out is written as %2F again, so it stays inside its segment.
 inline std::string decodedBySegment(std::string_view encodedPath) {
   std::string path;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -70,14 +69,6 @@ struct PreparedRule {
   PreparedRule(const PreparedRule&) = delete;
   PreparedRule& operator=(const PreparedRule&) = delete;
   RATEKIT_DETAIL_COLD ~PreparedRule() = default;
-
-  /// `sender()` is asked only where the rule's own function gives no key.
-  [[nodiscard]] std::string keyOf(const Request& request, const Clients& clients, std::invocable auto sender) const {
-    std::string key = given.key ? given.key(request) : std::string{};
-    if (key.empty()) clients.appendKey(key, sender());
-    if (key.size() > maxKeyBytes) key = digestOf(key);
-    return key;
-  }
 
   Rule given;
   RuleLimit limit;

@@ -18,8 +18,7 @@ namespace ratekit::http::detail {
 RATEKIT_DETAIL_COLD inline std::string checkedMethod(std::string_view method) {
   const std::string_view word = trim(method) == "*" ? "" : trim(method);
   if (!std::all_of(word.begin(), word.end(), [](char c) { return isLetter(c) || c == '-'; })) {
-    fail("the method ", quote(method),
-         " is not one word such as GET; write \"POST, PUT\", or use one rule for each method");
+    fail("the method ", quote(method), " is not one word such as GET; write several as \"POST, PUT\"");
   }
   return std::string{word};
 }
@@ -29,7 +28,7 @@ RATEKIT_DETAIL_COLD inline std::string checkMethods(std::string_view list) {
   if (list.size() > maxTextBytes) throwInvalid(tooLong("the list of methods", list).message.c_str());
   std::string methods;
   for (std::string_view rest = list;;) {
-    const std::size_t comma = rest.find(", ");
+    const std::size_t comma = rest.find(',');
     const std::string word = checkedMethod(rest.substr(0, comma));
     if (word.empty() && (comma != std::string_view::npos || !methods.empty())) {
       fail("the methods ", quote(list), " include an empty one or *; for any method, name none");

@@ -184,12 +184,14 @@ class RouteTable {
     return found.first(kept);
   }
 
-  /// As it is and with "." and ".." resolved; whole, as a router reads it, and up to a NUL, as the file system does.
+  /// As it is and with "." and ".." resolved; whole, as a router reads it, and up to a NUL, as the file system does;
+  /// with and without parameters.
   RATEKIT_DETAIL_NOINLINE static void walkEachReading(const Node& root, std::string_view path, Matches& matches) {
     walk(root, path, matches);
     if (root.isIndifferent()) return;
     if (path.find("/.") != std::string_view::npos || path.starts_with('.')) walk(root, normalPath(path), matches);
     if (beforeNul(path).size() < path.size()) walkEachReading(root, beforeNul(path), matches);
+    if (hasParametersOrBackslash(path)) walkEachReading(root, withoutParameters(path), matches);
   }
 
   static void walk(const Node& node, std::string_view path, Matches& matches) {
