@@ -144,8 +144,11 @@ TEST_CASE_METHOD(Rig, "limiters end on the Redis client's thread, with a batch t
   REQUIRE(onlooker.available("k") < 996);
   std::optional<redis::ConcurrencyLimiter> leases{
       std::in_place, client, 1,
-      redis::ConcurrencyOptions{
-          .name = "places", .onFailure = redis::OnFailure::Closed, .timeout = 20s, .lease = 10ms}};
+      redis::ConcurrencyOptions{.name = "places",
+                                .onFailure = redis::OnFailure::Closed,
+                                .timeout = 20s,
+                                .onError = [](const std::string& /*lateRenewal*/) {},
+                                .lease = 10ms}};
   Permit permit = leases->tryAcquire();
   onClientThread([&] {
     std::this_thread::sleep_for(10ms);  // so that renewals go on meanwhile
