@@ -1,0 +1,72 @@
+#pragma once
+
+#include <chrono>
+#include <iostream>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include <CLI/CLI.hpp>
+
+#include <ratekit/rate.hpp>
+#include <ratekit/redis/options.hpp>
+
+// The command line that ratekit_gate and ratekit_api_server have in common.
+
+namespace support {
+
+struct ServerFlags {
+  std::string bind = "127.0.0.1";
+  int port = 8080;
+  std::optional<std::string> config;
+  std::string planHeader;
+  std::string metricsBind = "127.0.0.1";
+  int metricsPort = 0;
+  std::optional<std::string> redis;
+  std::string onFailure;
+  std::string timeout = "100ms";
+};
+
+/// `configGroup` gets --config: it is `app`, or a group of alternatives in it.
+inline void addFlags(CLI::App& app, CLI::App& configGroup, ServerFlags& flags) {
+  auto* config = configGroup.add_option("--config", flags.config, "A TOML file of rules, which SIGHUP reloads");
+  app.add_option("--port", flags.port, "0 for any that is free")->check(CLI::Range(0, 65'535))->capture_default_str();
+  app.add_option("--bind", flags.bind, "The address to listen on")->capture_default_str();
+  app.add_option("--plan-header", flags.planHeader, "The header in which your proxy names a request's plan")
+      ->needs(config);
+  app.add_option("--metrics-port", flags.metricsPort, "For /metrics and /client; 0 for any that is free")
+      ->check(CLI::Range(0, 65'535))
+      ->needs(config)
+      ->capture_default_str();
+  app.add_option("--metrics-bind", flags.metricsBind, "Their address; they ask for no password")
+      ->needs(config)
+      ->capture_default_str();
+  auto* redis = app.add_option("--redis", flags.redis, "Keep the limits in the Redis at this URL");
+  auto* onFailure = app.add_option("--on-failure", flags.onFailure, "What to do when Redis does not answer")
+                        ->transform(CLI::IsMember({"open", "closed", "local"}, CLI::ignore_case))
+                        ->needs(redis);
+  redis->needs(onFailure);
+  app.add_option("--timeout", flags.timeout, "For each call to Redis")->needs(redis)->capture_default_str();
+}
+
+/// A span is written like a rate's period: "100ms" or "2 s".
+inline std::chrono::nanoseconds parseSpan(const std::string& text) {
+  return ratekit::Rate::parse("1/" + text).period();
+}
+
+/// `name` starts the names of the program's keys.
+inline ratekit::redis::Options redisOptions(const ServerFlags& flags, std::string name) {
+  using ratekit::redis::OnFailure;
+  const std::map<std::string, OnFailure> modes{
+      {"open", OnFailure::Open}, {"closed", OnFailure::Closed}, {"local", OnFailure::Local}};
+  return {.name = std::move(name), .onFailure = modes.at(flags.onFailure), .timeout = parseSpan(flags.timeout)};
+}
+
+/// Says where a server of rules listens. Scripts read the ports from these lines.
+inline void announce(const ServerFlags& flags, int port, int metricsPort) {
+  std::cout << "listening on " << flags.bind << " port " << port << ": " << flags.config.value_or("") << "\nmetrics on "
+            << flags.metricsBind << " port " << metricsPort << std::endl;
+}
+
+}  // namespace support
