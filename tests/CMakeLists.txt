@@ -123,6 +123,8 @@ else()
   ratekit_skip("the test of standalone Asio" Asio)
 endif()
 
+add_subdirectory(gate)
+
 if(TARGET ratekit_replay)
   find_package(nlohmann_json REQUIRED)
   ratekit_test(replay tools/replay_test.cpp LINK nlohmann_json::nlohmann_json)

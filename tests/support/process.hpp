@@ -73,13 +73,24 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child() {
     signal(SIGKILL);
-    waitpid(id_, nullptr, 0);
+    wait();
   }
 
-  void signal(int number) const { kill(id_, number); }
+  void signal(int number) const {
+    if (!hasEnded_) kill(id_, number);
+  }
+
+  /// Blocks until the program ends. Returns its exit status, or -1 if a signal ended it.
+  int wait() {
+    if (!hasEnded_) waitpid(id_, &status_, 0);
+    hasEnded_ = true;
+    return WIFEXITED(status_) ? WEXITSTATUS(status_) : -1;
+  }
 
  private:
   pid_t id_;
+  bool hasEnded_ = false;
+  int status_ = 0;
 };
 
 /// Polls in real time, for what other processes do.

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdint>
 #include <random>
 #include <string>
@@ -28,6 +29,12 @@ class Socket {
   [[nodiscard]] Socket accepted() const { return Socket{accept(fd_, nullptr, nullptr)}; }
   void write(std::string_view bytes) const { send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL); }
   [[nodiscard]] bool isOpen() const { return fd_ >= 0; }
+  /// Whether the other end has closed, with nothing left to read. It does not wait.
+  [[nodiscard]] bool hasEnded() const {
+    char next = 0;
+    const ssize_t size = recv(fd_, &next, 1, MSG_PEEK | MSG_DONTWAIT);
+    return size == 0 || (size < 0 && errno == ECONNRESET);
+  }
   /// Also ends a `read` on another thread.
   void hangUp() const { shutdown(fd_, SHUT_RDWR); }
 
