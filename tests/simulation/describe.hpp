@@ -16,6 +16,8 @@ inline std::string describe(const Setup& setup) {
   text +=
       setup.isRedis ? std::string{" in Redis, "} + modes.at(static_cast<std::size_t>(setup.onFailure)) : " in memory";
   for (const auto& [isSet, name] : {std::pair{setup.settles, ", settles"},
+                                    {setup.hasWaysOut, ", ways out"},
+                                    {setup.rulesChooseOnFailure, ", onFailure by rule"},
                                     {setup.holdsOneKey, ", maxKeys 1"},
                                     {setup.refusesWhenFull, ", WhenFull::Refuse"},
                                     {setup.skipsRestarts, ", never restarted"},
@@ -23,6 +25,10 @@ inline std::string describe(const Setup& setup) {
                                     {setup.remembersRefusals, ", rememberRefusals"},
                                     {setup.isSharded, ", a call for each key"}}) {
     if (isSet) text += name;
+  }
+  if (const auto& ban = setup.ban) {
+    text += ", a ban after " + std::to_string(ban->after) + " within " + std::to_string(ban->within / second) +
+            " s for " + std::to_string(ban->lasts / second) + " s";
   }
   return text;
 }

@@ -44,8 +44,13 @@ inline Setup drawSetup(Dice& dice, bool isRedis) {
     setup.remembersRefusals = dice.oneIn(4);
     setup.isSharded = dice.oneIn(4);
     setup.isTimeless = setup.isHttp;
+    setup.rulesChooseOnFailure = setup.isHttp && dice.oneIn(2);
   }
-  setup.plans = drawPlans(dice, setup.isTimeless ? 30 * day : second);
+  const Micros unit = setup.isTimeless ? 30 * day : second;
+  setup.plans = drawPlans(dice, unit);
+  setup.hasWaysOut = setup.isHttp && dice.oneIn(3);
+  if (setup.isHttp && !dice.oneIn(3))
+    setup.ban = {dice.pick({1, 2, 3}), dice.pick({1, 10}) * unit, dice.pick({1, 4}) * unit};
   return setup;
 }
 

@@ -33,17 +33,24 @@ class Process {
   using Memory = ratekit::KeyedLimiter<std::string, ratekit::AnyClock>;
 
   Process(const Setup& setup, const Plan& standard, const ratekit::ManualClock& clock, redis::Transport& transport)
-      : settles_{setup.settles} {
-    const redis::Options options{.name = "simulated",
-                                 .onFailure = setup.onFailure,
-                                 .timeout = std::chrono::seconds{20},
-                                 .onError = [](const std::string& /*cause*/) {},
-                                 .rememberRefusals = setup.remembersRefusals,
-                                 .prepay = setup.prepays ? largestBatch : 0,
-                                 .prepayFor = std::chrono::microseconds{batchLifetime}};
+      : setup_{setup} {
+    redis::Options options{.name = "simulated",
+                           .onFailure = setup.onFailure,
+                           .timeout = std::chrono::seconds{20},
+                           .onError = [](const std::string& /*cause*/) {},
+                           .rememberRefusals = setup.remembersRefusals,
+                           .prepay = setup.prepays ? largestBatch : 0,
+                           .prepayFor = std::chrono::microseconds{batchLifetime}};
     if (setup.isHttp) {
+      if (setup.rulesChooseOnFailure) {
+        options.onFailure =
+            setup.onFailure == redis::OnFailure::Open ? redis::OnFailure::Closed : redis::OnFailure::Open;
+      }
       if (setup.isRedis) redisRules_.emplace(transport, options);
-      const auto keep = [this](const http::Event& event) { decisions[std::string{event.rule}] = event.decision; };
+      const auto keep = [this](const http::Event& event) {
+        decisions[std::string{event.rule}] = event.decision;
+        hasBanned = hasBanned || event.banned;
+      };
       middleware.emplace(rules(standard, 1), http::Options{.clock = clock, .onRule = keep});
     } else if (setup.isRedis) {
       remote.emplace(transport, policyOf(standard), clock, options);
@@ -76,27 +83,40 @@ class Process {
     return result;
   }
 
-  /// The rule "rate" applies to every request, and "places" to those for /work.
+  /// The rule "rate" applies to every request, and "places" to those for /work. Its ways out, if it has any, are
+  /// /health and /search.
   std::vector<http::Rule> rules(const Plan& standard, Count places) {
     const auto key = [](const http::Request& of) { return std::string{of.header("Key")}; };
     const auto cost = [](const http::Request& of) { return std::stoll('0' + std::string{of.header("Cost")}); };
     const auto plan = [](const http::Request& of) {
       return of.header("Plan").empty() ? std::nullopt : std::optional{ratekit::Policy::parse(of.header("Plan"))};
     };
-    const std::vector<http::Rule> bare{
-        {.name = "rate",
-         .limiter = policyOf(standard),
-         .key = key,
-         .cost = cost,
-         .plan = plan,
-         .settles = settles_,
-         .countStatus = settles_ ? std::vector{200} : std::vector<int>{}},
-        {.name = "places", .path = "/work", .limiter = http::InFlight{places}, .key = key}};
+    std::vector<http::Rule> bare{{.name = "rate",
+                                  .limiter = policyOf(standard),
+                                  .key = key,
+                                  .cost = cost,
+                                  .plan = plan,
+                                  .settles = setup_.settles,
+                                  .countStatus = setup_.settles ? std::vector{200} : std::vector<int>{}},
+                                 {.name = "places", .path = "/work", .limiter = http::InFlight{places}, .key = key}};
+    http::Rule& rate = bare.front();
+    if (const auto& ban = setup_.ban) {
+      rate.ban = http::Ban{ban->after, std::chrono::microseconds{ban->within}, std::chrono::microseconds{ban->lasts}};
+    }
+    if (setup_.hasWaysOut) {
+      rate.exceptPaths = {"/health"};
+      rate.group = "paths";
+      bare.insert(bare.begin(), {.name = "search", .path = "/search", .limiter = policyOf({}), .group = "paths"});
+    }
+    for (http::Rule& rule : bare) {
+      if (setup_.rulesChooseOnFailure) rule.onFailure = setup_.onFailure;
+    }
     return redisRules_ ? (*redisRules_)(bare) : bare;
   }
 
   http::Verdict check(const Ask& ask, std::string_view path) {
     decisions.clear();
+    hasBanned = false;
     return withRequest(ask, path, [&](const http::Request& request) { return middleware->check(request); });
   }
 
@@ -113,7 +133,7 @@ class Process {
     return use(http::Request{.path = path, .headers = headers});
   }
 
-  bool settles_;
+  Setup setup_;
   std::optional<http::RedisRules> redisRules_;
 
  public:
@@ -121,6 +141,7 @@ class Process {
   std::optional<redis::Limiter> remote;
   std::optional<http::Middleware> middleware;
   std::map<std::string, ratekit::Decision> decisions;  ///< each rule's own, in the last `check`
+  bool hasBanned = false;                              ///< that one
 };
 
 }  // namespace simulation

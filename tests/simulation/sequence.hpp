@@ -8,6 +8,7 @@
 
 #include <ratekit/redis/options.hpp>
 
+#include "oracle/bans.hpp"
 #include "oracle/plan.hpp"
 
 namespace simulation {
@@ -18,14 +19,17 @@ inline const std::array<std::string, 3> keys{"a", "b", "c"};
 struct Setup {
   std::vector<Plan> plans;  ///< the first is the default to begin with
   bool isRedis = false;
-  bool isHttp = false;   ///< a middleware, in place of a limiter
-  bool settles = false;  ///< its rule does
+  bool isHttp = false;            ///< a middleware, in place of a limiter
+  bool settles = false;           ///< its rule does
+  bool hasWaysOut = false;        ///< its rule has an exception, and comes second in a group
+  std::optional<BanTerms> ban{};  ///< of its rule
 
   bool holdsOneKey = false;  ///< a `maxKeys` of 1. With more, the limiter's own seed would choose whom to evict
   bool refusesWhenFull = false;
   bool skipsRestarts = false;  ///< for the twin of a limiter that is saved and loaded
 
   ratekit::redis::OnFailure onFailure = ratekit::redis::OnFailure::Closed;
+  bool rulesChooseOnFailure = false;  ///< and `RedisRules` is given another
   bool prepays = false;
   bool remembersRefusals = false;
   bool isSharded = false;  ///< each key goes in a call of its own

@@ -37,10 +37,12 @@ inline Sequence shrink(Sequence sequence, const std::function<bool(const Sequenc
       attempt([i](Sequence& of) { return std::exchange(of.steps[i].fault, Fault::None) != Fault::None; });
       attempt([i](Sequence& of) { return std::exchange(of.steps[i].isOtherProcess, false); });
     }
-    for (bool Setup::*option : {&Setup::settles, &Setup::holdsOneKey, &Setup::refusesWhenFull, &Setup::prepays,
-                                &Setup::remembersRefusals, &Setup::isSharded}) {
+    for (bool Setup::*option :
+         {&Setup::settles, &Setup::holdsOneKey, &Setup::refusesWhenFull, &Setup::prepays, &Setup::remembersRefusals,
+          &Setup::isSharded, &Setup::hasWaysOut, &Setup::rulesChooseOnFailure}) {
       attempt([option](Sequence& of) { return std::exchange(of.setup.*option, false); });
     }
+    attempt([](Sequence& of) { return std::exchange(of.setup.ban, std::nullopt).has_value(); });
   }
   return sequence;
 }

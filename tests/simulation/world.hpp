@@ -47,7 +47,9 @@ struct World {
     setTime(start);
     process.emplace(setup, setup.plans.front(), clock, transport);
     if (!setup.isRedis) return;
-    otherProcess.emplace(Setup{.plans{}, .isRedis = true, .isHttp = setup.isHttp}, setup.plans.front(), clock, server);
+    const Setup plain{
+        .plans{}, .isRedis = true, .isHttp = setup.isHttp, .hasWaysOut = setup.hasWaysOut, .ban = setup.ban};
+    otherProcess.emplace(plain, setup.plans.front(), clock, server);
   }
 
   void setTime(Micros time) { clock.set(std::chrono::microseconds{now = time}); }
@@ -74,6 +76,7 @@ struct World {
   std::list<OpenPermit> permits;
   Count places = 1;                          ///< the limit on work in flight
   std::map<std::string, Count> lostPermits;  ///< leases that Redis may hold until they expire
+  std::set<std::string> liftedElsewhere;     ///< keys that the other process has unblocked or reset
   std::uint64_t evictionsSeen = 0;
 
   std::vector<std::string> story{""};  ///< a paragraph for each step

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "account.hpp"
+#include "bans.hpp"
 
 namespace simulation {
 
@@ -121,6 +122,11 @@ class Oracle {
     unblock(demand, did);
   }
 
+  void ban(const Demand& demand, Micros span, Did did) {
+    block(demand, span, did);
+    refusals.clear(demand.key, *now_, did);
+  }
+
   void setPolicy(const std::string& key, const Plan& plan) {
     convert(key, planOf(key), plan);
     ownPlans_[key] = plan;
@@ -141,6 +147,8 @@ class Oracle {
   }
 
   void reload(const Plan& plan) { standard_ = plan; }
+
+  RefusalCounts refusals;
 
  private:
   using Place = std::pair<std::string, Limit>;

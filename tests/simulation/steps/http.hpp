@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <vector>
 
+#include "bans.hpp"
 #include "tickets.hpp"
 
 namespace simulation {
@@ -12,14 +14,16 @@ namespace simulation {
 inline http::Verdict request(World& world, const Ask& ask, std::string_view path) {
   Demands demands{world.referee.demand(ask)};
   if (world.setup.settles) demands = withSerials(world, demands);
-  http::Verdict verdict = world.process->check(ask, path);
+  http::Verdict verdict = world.actor().check(ask, path);
   world.tell(verdict ? "served" : "refused");
-  const auto& decisions = world.process->decisions;
-  ratekit::Decision decision = decisions.contains("rate") ? decisions.at("rate") : ratekit::Decision{};
+  const auto& decisions = world.actor().decisions;
+  expect(decisions.contains("rate"), std::string{path} + " escapes the rule");
+  ratekit::Decision decision = decisions.at("rate");
   decision.allowed = verdict.allowed;
   const bool hasNoPlace = decisions.contains("places") && !decisions.at("places");
   world.referee.judgeRequest(demands, decision, {.isExcused = hasNoPlace, .usesBatches = !world.setup.settles});
-  if (!verdict || !world.setup.settles || path != "/") return verdict;
+  judgeBan(world, demands.front(), decisions.at("rate"));
+  if (!verdict || !world.setup.settles || path == "/work") return verdict;
   world.tickets.push_back({{{ask.key, demands.front().plan, ask.n}},
                            demands,
                            [verdict](std::size_t /*index*/, Count cost) { return verdict.settle("rate", cost); },
@@ -52,8 +56,42 @@ inline void finishWork(World& world, std::list<OpenPermit>::iterator open) {
   world.permits.erase(open);
 }
 
+/// For a client's `unblock` and `reset`, which both clear its refusals too.
+inline void judgeSupport(World& world, const Step& step, bool isConfirmed, void (Oracle::*verb)(const Demand&, Did)) {
+  const Demand demand = world.referee.demand(step.ask());
+  // Such a call names no limit in Redis, so only the refusals can have failed.
+  const bool isAllUnlimited = demand.plan.limit.isUnlimited() && world.referee.store.standard().limit.isUnlimited();
+  judgeRelief(world, step, isConfirmed || isAllUnlimited, verb);
+  world.referee.judgeChange(isConfirmed, true,
+                            [&](Oracle& oracle, Did did) { oracle.refusals.clear(demand.key, world.now, did); });
+  if (world.referee.isOtherProcess) world.liftedElsewhere.insert(demand.key);
+}
+
+inline bool withWaysOut(const Setup& setup) { return setup.hasWaysOut; }
+
 inline const std::vector<Action> httpActions{
     {"request {need}", 8, onMiddleware, [](World& world, const Step& step) { request(world, step.ask(), "/"); }},
+
+    {"request {need} three times", 3, [](const Setup& setup) { return setup.ban && !setup.settles; },
+     [](World& world, const Step& step) {
+       for (int i = 0; i < 3; ++i) {
+         world.transport.begin(step.fault, step.sparesFirstCall);
+         request(world, step.ask(), "/");
+         world.referee.endStep();
+       }
+     },
+     true},
+
+    {"request {need} by way out {pick}", 2, withWaysOut,
+     [](World& world, const Step& step) {
+       const bool isServed = world.process->check(step.ask(), step.pick == 0 ? "/health" : "/search").allowed;
+       expect(isServed && !world.process->decisions.contains("rate"), "the rule applies to one of its ways out");
+     }},
+
+    {"request {need} by false way out {pick}", 3, withWaysOut,
+     [](World& world, const Step& step) {
+       request(world, step.ask(), std::array{"/HEALTH", "/x/../health", "/Search"}.at(step.pick));
+     }},
 
     {"request {need}, and a place in flight", 4, onMiddleware, startWork},
 
@@ -81,7 +119,13 @@ inline const std::vector<Action> httpActions{
 
     {"reset the client {key}", 1, onMiddleware,
      [](World& world, const Step& step) {
-       judgeRelief(world, step, world.actor().client(step.ask()).reset() == 1, &Oracle::reset);
+       judgeSupport(world, step, world.actor().client(step.ask()).reset() == 1, &Oracle::reset);
+     },
+     true},
+
+    {"unblock the client {key}", 2, onMiddleware,
+     [](World& world, const Step& step) {
+       judgeSupport(world, step, world.actor().client(step.ask()).unblock() == 1, &Oracle::unblock);
      },
      true},
 };
