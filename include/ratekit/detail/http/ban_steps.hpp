@@ -99,7 +99,7 @@ class BanSteps {
 
   /// A key that others have too is never banned. A function of the user's own shows that only by its answers: it gives
   /// the same key without all that names the sender, or takes it from a peer that is not known to be the client.
-  RATEKIT_DETAIL_COLD bool isOneClient() {
+  [[nodiscard]] RATEKIT_DETAIL_COLD bool isOneClient() const {
     const Sender& sender = charges_.sender();
     const bool isSenderKnown = sender.address && !sender.isStandIn;
     if (charge_->isByAddress) return isSenderKnown;
@@ -113,7 +113,7 @@ class BanSteps {
   }
 
   /// False too if the rule's function throws for want of what was left out.
-  RATEKIT_DETAIL_COLD bool hasSameKey(const Request& other) const noexcept {
+  [[nodiscard]] RATEKIT_DETAIL_COLD bool hasSameKey(const Request& other) const noexcept {
     bool isSame = false;
     succeeds([&]() RATEKIT_DETAIL_COLD {
       std::string key = charge_->rule->given.key(other);
