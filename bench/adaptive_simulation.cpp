@@ -1,4 +1,4 @@
-// Prints the manual's table of an AdaptiveLimiter in simulation: the worst figures over several seeds.
+// Prints the manual's tables of an AdaptiveLimiter in simulation: the worst figures over several seeds.
 // Fails if a scenario with Poisson arrivals is outside its bounds.
 
 #include <algorithm>
@@ -21,7 +21,8 @@ std::vector<Figures> worstOf(const Scenario& scenario) {
     for (std::size_t i = 0; i < worst.size(); ++i) {
       const Figures run = server.run(scenario.phases[i]);
       worst[i] = {std::min(worst[i].goodput, run.goodput), std::max(worst[i].mean, run.mean),
-                  std::max(worst[i].p99, run.p99), std::max(worst[i].rampUp, run.rampUp)};
+                  std::max(worst[i].p99, run.p99),         std::max(worst[i].rampUp, run.rampUp),
+                  std::max(worst[i].refused, run.refused), std::max(worst[i].recovery, run.recovery)};
     }
   }
   return worst;
@@ -44,6 +45,15 @@ bool report(const Scenario& scenario) {
   return holds;
 }
 
+/// True if the last phase is within the bounds.
+bool reportRecovery(const Scenario& scenario) {
+  const Phase& load = scenario.phases.back();
+  const Figures figures = worstOf(scenario).back();
+  std::printf("| %s | %.0f | %.0f ms | %.1f%% | %.0f s |\n", scenario.name.c_str(), load.offered, load.service * 1000,
+              figures.refused * 100, figures.recovery);
+  return figures.refused <= 0.05 && figures.recovery <= 30;
+}
+
 }  // namespace
 
 int main() {
@@ -57,5 +67,13 @@ int main() {
   report({"overloaded, bursts of 50", {{12, 0.05, 1000, 300, 50}}});
   report({"never overloaded, bursts of 50", {{unbounded, 0.05, 500, 300, 50}}});
   report({"one worker", {{1, 0.05, 100, 600}}});
+
+  std::puts("\n| Before the load | Calls a second | Service | Refused | 90% admitted from |");
+  std::puts("|---|---|---|---|---|");
+  for (const Scenario& scenario : recoveryScenarios()) holds = reportRecovery(scenario) && holds;
+  const Phase someFail{.workers = 32, .service = 0.3, .offered = 20, .length = 60, .failing = 0.3};
+  reportRecovery(
+      {"a minute of the load, then one in which 30% fail", {{32, 0.3, 20, 60}, someFail, {32, 0.3, 20, 300}}});
+  reportRecovery({"ten minutes of health checks, before little traffic", {{32, quickTime, 1, 600}, {32, 0.6, 2, 300}}});
   return holds ? 0 : 1;
 }

@@ -19,6 +19,74 @@ TEST_CASE("an adaptive limit keeps goodput high and latency low") {
   }
 }
 
+TEST_CASE("an adaptive limit soon admits a healthy load, whatever came before") {
+  for (const simulation::Scenario& scenario : simulation::recoveryScenarios()) {
+    const simulation::Figures figures = simulation::Server{1}.runAll(scenario);
+    CAPTURE(scenario.name);
+    CHECK(figures.refused <= 0.03);
+    CHECK(figures.recovery <= 30);
+  }
+}
+
+TEST_CASE("an adaptive limit still finds overload that follows health checks") {
+  simulation::Server server{1};
+  server.run({8, simulation::quickTime, 1, 600});
+  const simulation::Figures figures = server.run({8, 0.3, 60, 300});
+  CHECK(figures.goodput >= 0.9);
+  CHECK(figures.mean <= 2);
+}
+
+TEST_CASE("cache hits among real work do not make an adaptive limit starve the workers") {
+  const simulation::Phase mixed{.workers = 12, .service = 0.3, .offered = 600, .length = 100, .quick = 0.9};
+  CHECK(simulation::Server{1}.run(mixed).goodput >= 0.9);
+}
+
+TEST_CASE("an adaptive limit gets out of timeouts, at whatever moment the capacity is lost") {
+  // The first probes fall within these seconds.
+  for (int tenths = 2; tenths <= 40; tenths += 2) {
+    simulation::Server server{1};
+    server.run({48, 0.05, 1000, tenths / 10.0});
+    const simulation::Figures figures = server.run({4, 0.5, 20, 300});
+    CAPTURE(tenths);
+    CHECK(figures.goodput >= 0.8);
+    CHECK(figures.mean <= 2);
+  }
+}
+
+TEST_CASE("after an outage an adaptive limit returns to half of what it was, unless it was set meanwhile") {
+  ManualClock clock;
+  AdaptiveLimiter guard{{.initial = 80}, clock};
+  const auto calls = [&](int count, void (Permit::*end)()) {
+    for (int i = 0; i < count; ++i) {
+      Permit permit = guard.tryAcquire();
+      clock.advance(10ms);
+      (permit.*end)();
+    }
+  };
+  calls(100, &Permit::drop);
+  REQUIRE(guard.limit() == 1);
+
+  SECTION("left alone") {
+    calls(20, &Permit::release);
+    CHECK(guard.limit() == 40);
+  }
+  SECTION("set") {
+    guard.setLimit(5);
+    calls(20, &Permit::release);
+    CHECK(guard.limit() == 5);
+  }
+}
+
+TEST_CASE("one very slow call does not lower an adaptive limit") {
+  ManualClock clock;
+  AdaptiveLimiter guard{clock};
+  for (int i = 0; i < 1000; ++i) {
+    const Permit permit = guard.tryAcquire();
+    clock.advance(i == 550 ? 60'000ms : 10ms);
+    REQUIRE(guard.limit() == 20);
+  }
+}
+
 TEST_CASE("an adaptive limit starts within its bounds") {
   CHECK(AdaptiveLimiter{}.limit() == 20);
   CHECK(AdaptiveLimiter{{.max = 8}}.limit() == 8);
