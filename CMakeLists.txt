@@ -7,7 +7,7 @@ option(RATEKIT_BUILD_TESTS "Build ratekit's tests" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_BUILD_BENCH "Build ratekit's benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_BUILD_EXAMPLES "Build ratekit's examples and tools" ${PROJECT_IS_TOP_LEVEL})
 option(RATEKIT_INSTALL "Install ratekit with the project" ${PROJECT_IS_TOP_LEVEL})
-set(RATEKIT_COMPONENTS redis redis_tls httplib asio standalone_asio beast config
+set(RATEKIT_COMPONENTS redis redis_tls httplib asio standalone_asio beast config grpc
     CACHE STRING "The components whose dependencies are looked for")
 
 find_package(Threads QUIET)
@@ -20,6 +20,13 @@ target_link_libraries(ratekit INTERFACE $<TARGET_NAME_IF_EXISTS:Threads::Threads
 
 include(cmake/components.cmake)
 foreach(component IN LISTS RATEKIT_COMPONENTS)
+  # Debian's CMake files for gRPC are a fatal error without its plugins, which come in another package.
+  if(component STREQUAL grpc)
+    find_program(RATEKIT_GRPC_PLUGIN grpc_cpp_plugin)
+    if(NOT RATEKIT_GRPC_PLUGIN AND NOT TARGET gRPC::grpc++)
+      continue()
+    endif()
+  endif()
   ratekit_find_component(${component} needs)
 endforeach()
 
@@ -33,10 +40,14 @@ if(RATEKIT_BUILD_TESTS OR RATEKIT_BUILD_BENCH OR RATEKIT_BUILD_EXAMPLES)
 endif()
 if(RATEKIT_BUILD_EXAMPLES)
   add_subdirectory(examples)
+  add_subdirectory(examples/grpc_server)
   add_subdirectory(tools)
 endif()
 if(RATEKIT_BUILD_TESTS)
   add_subdirectory(tests)
+  if(TARGET ratekit_grpc_server)
+    add_subdirectory(tests/grpc)
+  endif()
   add_test(NAME version COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/tests/version.cmake)
 endif()
 if(RATEKIT_BUILD_BENCH)

@@ -20,7 +20,7 @@ endfunction()
 
 # Sets `needs` to the name of the dependency.
 function(ratekit_find_component name needs)
-  set(${needs} "a component of that name; there are redis, redis_tls, httplib, asio, standalone_asio, beast and config"
+  set(${needs} "a component of that name; there are redis, redis_tls, httplib, asio, standalone_asio, beast, config and grpc"
       PARENT_SCOPE)
   if(TARGET ratekit::${name})
     return()
@@ -64,6 +64,16 @@ function(ratekit_find_component name needs)
     endif()
     if(TARGET tomlplusplus::tomlplusplus)
       ratekit_define_component(config "" tomlplusplus::tomlplusplus)
+    endif()
+  elseif(name STREQUAL grpc)
+    set(${needs} "gRPC 1.51 or later" PARENT_SCOPE)
+    # Not through pkg-config, which takes many seconds over gRPC's dependencies.
+    if(NOT TARGET gRPC::grpc++)
+      set(CMAKE_MESSAGE_LOG_LEVEL NOTICE)  # its own searches ignore QUIET
+      find_package(gRPC 1.51 CONFIG QUIET)
+    endif()
+    if(TARGET gRPC::grpc++)
+      ratekit_define_component(grpc "" gRPC::grpc++)
     endif()
   elseif(name MATCHES "^(asio|beast)$")
     set(${needs} "Boost 1.77 or later" PARENT_SCOPE)

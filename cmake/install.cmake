@@ -27,6 +27,7 @@ ratekit_install_pc(ratekit-redis hiredis)
 ratekit_install_pc(ratekit-redis_tls "hiredis, openssl >= 3")
 ratekit_install_pc(ratekit-httplib cpp-httplib)
 ratekit_install_pc(ratekit-config "tomlplusplus >= 3")
+ratekit_install_pc(ratekit-grpc "grpc++ >= 1.51")
 
 install(CODE "execute_process(COMMAND [[${CMAKE_COMMAND}]] [[-Doutput=${generated}/ratekit.hpp]]
                               -P [[${PROJECT_SOURCE_DIR}/cmake/single_header.cmake]] COMMAND_ERROR_IS_FATAL ANY)")

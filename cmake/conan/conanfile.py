@@ -19,6 +19,7 @@ COMPONENTS = {
     "standalone_asio": ["asio/[>=1.20 <2]"],
     "beast": [BOOST],
     "config": ["tomlplusplus/[>=3 <4]"],
+    "grpc": ["grpc/[>=1.51 <2]"],
 }
 
 
