@@ -8,6 +8,7 @@ ratekit_program(ratekit_limiter_bench limiter_bench.cpp LINK benchmark::benchmar
 ratekit_program(ratekit_in_flight_bench in_flight_bench.cpp LINK benchmark::benchmark_main)
 ratekit_program(ratekit_snapshot_bench snapshot_bench.cpp LINK benchmark::benchmark_main)
 ratekit_program(ratekit_adaptive_simulation adaptive_simulation.cpp)
+ratekit_program(ratekit_pacer_simulation pacer_simulation.cpp)
 ratekit_program(ratekit_new_keys new_keys.cpp)
 if(TARGET ratekit::httplib)
   ratekit_program(ratekit_overloaded_server overloaded_server.cpp LINK ratekit::httplib)

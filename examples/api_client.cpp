@@ -30,6 +30,9 @@ int get(httplib::Client& client, http::Pacer& pacer) {
   return response->status;
 }
 
+/// nginx's `limit_req` refuses with 503.
+bool isRefusal(int status) { return status == 429 || status == 503; }
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -50,7 +53,7 @@ int main(int argc, char** argv) {
       while (left-- > 0) {
         int status = get(client, pacer);
         // The pacer does the backing off, so a retry needs no sleep of its own.
-        for (int retries = 0; status == 429 && retries < 5; ++retries, ++retried) status = get(client, pacer);
+        for (int retries = 0; isRefusal(status) && retries < 10; ++retries, ++retried) status = get(client, pacer);
         if (status == 200) ++served;
       }
     }};

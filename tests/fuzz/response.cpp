@@ -25,7 +25,7 @@ void fuzz(std::string_view input) {
       const std::string_view name = detail::takeUntil(line, ':');
       headers.push_back({name, line});
     }
-    for (const auto& stated : http::detail::ResponseHeaders{headers, 0}.limits()) {
+    for (const auto& stated : http::detail::ResponseHeaders{headers, 0}.read().limits) {
       expect(*stated.remaining >= 0 && *stated.remaining <= stated.limit.value_or(detail::maxCount),
              "what remains is within the limit");
       expect(stated.reset.value_or(0) >= 0, "a reset is not in the past");

@@ -1,5 +1,5 @@
+#include "scenarios.hpp"
 #include "support/catch.hpp"
-#include "support/paced_api.hpp"
 
 TEST_CASE("a pacer uses 90% of each vendor's allowance, with at most 1% refused") {
   const auto [kind, text] = GENERATE(table<std::string, std::string>({
@@ -49,4 +49,66 @@ TEST_CASE("two pacers on one quota back off, and still use it") {
   const std::int64_t served = tallies[0].served + tallies[1].served;
   CHECK(5 * (tallies[0].refused + tallies[1].refused) <= served);
   CHECK(10 * served >= 9 * paced::allowance(policy, 3min));
+}
+
+TEST_CASE("a pacer learns the rate of a server that states no numbers") {
+  for (const paced::Scenario& scenario : paced::silentScenarios()) {
+    CAPTURE(scenario.name);
+    const paced::Outcome outcome = scenario.run(1);
+    CHECK(outcome.percentUsed() >= scenario.leastUsed);
+    CHECK(outcome.percentRefused() <= scenario.mostRefused);
+  }
+}
+
+TEST_CASE("a pacer copes with what vendors really send") {
+  CHECK(paced::unstatedTokenLimit(1).served == 945);
+  CHECK(paced::alwaysRefused(529, 1).refused <= 7);
+  CHECK(paced::alwaysRefused(403, 1).refused == 1);
+  CHECK(paced::dockerHub(1).refused <= 5);
+  const paced::Tally tally = paced::inputAndOutput(1);
+  CHECK(tally.served >= 941);
+  CHECK(tally.refused == 0);
+}
+
+TEST_CASE("failures of a server with no limit do not slow a pacer for long") {
+  const ManualClock clock = ManualClock::autoAdvancing();
+  int failures = 0;
+  const auto server = [&](std::int64_t /*tokens*/) { return paced::Response{failures-- > 0 ? 503 : 200}; };
+  paced::Callers callers{server, clock, paced::farAway, 1};
+  callers.run(1s);
+  const std::int64_t usual = callers.run(3s).served;
+  for (const int inARow : {1, 1, 3, 1}) {
+    failures = inARow;
+    callers.run(4s);
+    CHECK(10 * callers.run(3s).served >= 9 * usual);
+  }
+  failures = 1'000'000;
+  CHECK(callers.run(5min).refused <= 200);
+  failures = 0;
+  callers.run(66s);  // the longest pause
+  CHECK(10 * callers.run(3s).served >= 9 * usual);
+}
+
+TEST_CASE("a learned rate outlasts idle time, and works beside a stated limit and a policy") {
+  const ManualClock clock = ManualClock::autoAdvancing();
+  PolicyLimiter proxy{Policy::parse("20/s capacity=1"), clock};
+  const paced::Server behind = paced::vendor("GitHub", Policy::parse("fixed-window 5000/h"), clock);
+  const auto server = [&](std::int64_t tokens) { return proxy.consume() ? behind(tokens) : paced::Response{503}; };
+  paced::Callers callers{server, clock, {}, 1, {.policy = Policy::parse("100/s")}};
+  callers.run(10s);
+  for (int i = 0; i < 3; ++i) {
+    const paced::Tally tally = callers.run(10s);
+    CHECK(tally.served >= 140);
+    CHECK(tally.refused <= 16);
+    clock.advance(1h);
+  }
+}
+
+TEST_CASE("two pacers share a server that states no numbers") {
+  const ManualClock clock;
+  PolicyLimiter limiter{Policy::parse("10/s"), clock};
+  const auto server = [&](std::int64_t /*tokens*/) { return paced::Response{limiter.consume() ? 200 : 429}; };
+  const auto tallies = paced::run(server, clock, 2min, 2);
+  CHECK(tallies[0].served + tallies[1].served >= 1000);
+  CHECK(tallies[0].refused + tallies[1].refused <= 400);
 }

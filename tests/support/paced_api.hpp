@@ -107,7 +107,7 @@ struct Tally {
 
 /// Each client keeps up to 16 calls in flight. A call takes 5 to 100 ms each way, so answers come out of order.
 inline std::vector<Tally> run(const Server& server, const ManualClock& clock, Span duration, std::size_t clients = 1,
-                              std::int64_t mostTokens = 0) {
+                              std::int64_t mostTokens = 0, unsigned seed = 7) {
   struct Client {
     http::Pacer pacer;
     int inFlight = 0;
@@ -119,7 +119,7 @@ inline std::vector<Tally> run(const Server& server, const ManualClock& clock, Sp
     http::Pacer::Call call;
     Response response{0};
   };
-  std::mt19937 random{7};
+  std::mt19937 random{seed};
   const auto delay = [&] { return std::chrono::microseconds{5000 + random() % 95'000}; };
   std::vector<Client> all;
   while (all.size() < clients) all.push_back({http::Pacer{clock}});
@@ -152,6 +152,68 @@ inline std::vector<Tally> run(const Server& server, const ManualClock& clock, Sp
   }
   return tallies;
 }
+
+/// Callers of one pacer that always have work.
+struct Load {
+  std::size_t callers = 16;
+  Span leastDelay = 200us;  // each way
+  Span mostDelay = 1ms;
+  Span work = 0s;  // what a served call takes besides
+  http::Tokens tokens{};
+  Span pauseAfter403 = 0s;  // if not 0, a 403 is reported with `finishRefused`
+};
+
+/// Unlike `run`, it starts each call at the very moment that the pacer allows. The clock must be auto-advancing.
+class Callers {
+ public:
+  Callers(Server server, const ManualClock& clock, Load load, unsigned seed, http::PacerOptions options = {})
+      : server_{std::move(server)}, clock_{clock}, load_{load}, random_{seed}, pacer_{options, clock} {}
+
+  /// Goes on for `span`, and counts what reaches the server in that time.
+  Tally run(Span span) {
+    Tally tally;
+    for (const Span end = now() + span; now() < end;) {
+      const Span next = network_.empty() ? end : std::min(end, network_.begin()->first);
+      if (network_.size() < load_.callers) {
+        if (http::Pacer::Call call = pacer_.startFor(next - now(), load_.tokens)) {
+          network_.emplace(now() + delay(), Flight{std::move(call)});
+          continue;
+        }
+      }
+      clock_.set(next);
+      if (next < end) deliver(std::move(network_.extract(network_.begin()).mapped()), tally);
+    }
+    return tally;
+  }
+
+ private:
+  struct Flight {
+    http::Pacer::Call call;
+    Response response{0};
+  };
+
+  [[nodiscard]] Span now() const { return clock_.now().time_since_epoch(); }
+  Span delay() {
+    return Span{std::uniform_int_distribution{load_.leastDelay.count(), load_.mostDelay.count()}(random_)};
+  }
+
+  void deliver(Flight flight, Tally& tally) {
+    if (flight.response.status == 403 && load_.pauseAfter403 > 0s)
+      return flight.call.finishRefused(load_.pauseAfter403);
+    if (flight.response.status != 0) return flight.call.finish(flight.response.status, flight.response.views());
+    flight.response = server_(load_.tokens.input + load_.tokens.output);
+    const bool isServed = flight.response.status == 200;
+    ++(isServed ? tally.served : tally.refused);
+    network_.emplace(now() + delay() + (isServed ? load_.work : 0s), std::move(flight));
+  }
+
+  Server server_;
+  ManualClock clock_;
+  Load load_;
+  std::mt19937 random_;
+  http::Pacer pacer_;
+  std::multimap<Span, Flight> network_;
+};
 
 /// What a client with no delays and full knowledge would be served, one at a time.
 inline std::int64_t allowance(const Policy& policy, Span duration) {

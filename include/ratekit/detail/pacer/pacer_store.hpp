@@ -5,16 +5,21 @@
 #include <span>
 
 #include <ratekit/clock/any_clock.hpp>
+#include <ratekit/detail/pacer/known_limit.hpp>
 #include <ratekit/detail/pacer/upstream.hpp>
 #include <ratekit/detail/wait/wait_only_store.hpp>
 #include <ratekit/detail/wait/waiter.hpp>
 
 namespace ratekit::http::detail {
 
-/// An `Upstream` as a limit that can be waited on. An operation's key is the address of its `CallRecord`. Thread-safe.
+/// An `Upstream` and a `KnownLimit` as one limit that can be waited on. An operation's key is the address of its
+/// `CallRecord`. Thread-safe.
 class PacerStore final : public WaitOnlyStore {
  public:
-  PacerStore(Nanos maxWait, const AnyClock& clock) : clock_{clock}, upstream_{maxWait} { setLine(ownLine_); }
+  PacerStore(Nanos maxWait, const Policy& policy, const AnyClock& clock)
+      : clock_{clock}, known_{policy, clock}, upstream_{maxWait} {
+    setLine(ownLine_);
+  }
 
   Operation startOf(CallRecord& call) noexcept { return takeOf(1, {&call}); }
 
@@ -26,6 +31,10 @@ class PacerStore final : public WaitOnlyStore {
     });
   }
 
+  void finishRefused(CallRecord& call, Nanos atLeast) {
+    change(call, [&] { upstream_.finishRefused(call, atLeast, clock_.now()); });
+  }
+
   void abandon(CallRecord& call) {
     change(call, [&] { upstream_.abandon(call); });
   }
@@ -34,12 +43,14 @@ class PacerStore final : public WaitOnlyStore {
     Operation& operation = operations.front();
     CallRecord& call = *static_cast<CallRecord*>(const_cast<void*>(operation.key.address));
     WaitTerms& terms = *operation.terms;
-    setAnswer(operation, {false, call.cost.tokens < 0 ? Reason::Invalid : Reason::Limited});
-    if (call.cost.tokens < 0 || operation.onlyLooks()) return;
+    const bool isInvalid = call.cost.input < 0 || call.cost.output < 0;
+    setAnswer(operation, {false, isInvalid ? Reason::Invalid : Reason::Limited});
+    if (isInvalid || operation.onlyLooks()) return;
 
     const std::lock_guard lock{mutex_};
-    terms.dueAt = upstream_.dueAt(call.cost, terms.now);
+    terms.dueAt = most(upstream_.dueAt(call.cost, terms.now), known_.dueAt(terms.now));
     if (terms.dueAt > terms.now) return;
+    known_.start(terms.now);
     upstream_.start(call, terms.now);
     operation.result.decision = {true, Reason::Ok};
   }
@@ -60,6 +71,7 @@ class PacerStore final : public WaitOnlyStore {
   ClockHolder<AnyClock> clock_;
   Line ownLine_;
   std::mutex mutex_;  // after the line's
+  KnownLimit known_;
   Upstream upstream_;
 };
 

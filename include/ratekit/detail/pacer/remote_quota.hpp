@@ -9,31 +9,6 @@
 
 namespace ratekit::http::detail {
 
-struct Usage {
-  Count calls = 0;
-  Count tokens = 0;
-
-  friend Usage operator+(Usage a, Usage b) noexcept { return {a.calls + b.calls, a.tokens + b.tokens}; }
-  friend Usage operator-(Usage a, Usage b) noexcept { return {a.calls - b.calls, a.tokens - b.tokens}; }
-};
-
-/// Running totals of a pacer's calls. An abandoned call is taken out again.
-struct CallTotals {
-  Usage started;
-  Usage answered;
-  Count lastNumber = 0;
-  Time lastStart = longAgo;
-
-  [[nodiscard]] bool hasCallsInFlight() const noexcept { return started.calls > answered.calls; }
-};
-
-struct CallRecord {
-  Usage cost;
-  Count number = 0;  // in the order of starting; 0 until then
-  Time startedAt = 0;
-  Usage answeredBefore{};  // the calls that its answer is sure to have counted
-};
-
 /// What is known of one of the server's limits, as a ceiling on the running total of calls or tokens started.
 ///
 /// An answer has counted its own call and those answered before that began. Any other may still be to come. So each
@@ -41,8 +16,7 @@ struct CallRecord {
 /// spending too.
 class RemoteQuota {
  public:
-  RemoteQuota(const StatedLimit& stated, Nanos maxWait)
-      : name_{stated.name}, countsTokens_{stated.countsTokens}, maxWait_{maxWait} {}
+  RemoteQuota(const StatedLimit& stated, Nanos maxWait) : name_{stated.name}, unit_{stated.unit}, maxWait_{maxWait} {}
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   /// Whether all that was said of it has run out by `time`.
@@ -63,7 +37,7 @@ class RemoteQuota {
   }
 
   /// When to look again for a call of that cost: `now` or earlier if it may go.
-  [[nodiscard]] Time dueAt(Usage cost, const CallTotals& totals, Time now) const noexcept {
+  [[nodiscard]] Time dueAt(Cost cost, const CallTotals& totals, Time now) const noexcept {
     // A call above the whole limit goes when the limit is whole, and the server decides.
     const Count room = least(of(cost) + reserve_, most(limit_.value_or(maxCount), 1));
     const Count needed = of(totals.started) + heldBack_ + room;
@@ -151,7 +125,7 @@ class RemoteQuota {
     }
   };
 
-  [[nodiscard]] Count of(Usage usage) const noexcept { return countsTokens_ ? usage.tokens : usage.calls; }
+  [[nodiscard]] Count of(Cost cost) const noexcept { return cost.in(unit_); }
 
   /// Headers that do not say which algorithm is behind them give a bucket away: its reset recedes as it is spent. A
   /// window's does that at most once, when the next one begins.
@@ -176,7 +150,7 @@ class RemoteQuota {
   }
 
   std::string name_;
-  bool countsTokens_;
+  CostUnit unit_;
   Nanos maxWait_;
   std::optional<Count> limit_;
   Refill refill_ = Refill::Some;

@@ -7,11 +7,13 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include <ratekit/detail/pacer/call_record.hpp>
 #include <ratekit/detail/pacer/time_text.hpp>
 
-// From a response's headers to what they say of the server's limits. What is unreadable is left out.
+// From a response's headers to what they say of the server's limits. What is unreadable or makes no sense is left out.
 
 namespace ratekit::http::detail {
 
@@ -25,20 +27,57 @@ enum class Refill : std::uint8_t {
 struct StatedLimit {
   std::string name;
   Refill refill = Refill::Whole;
-  bool countsTokens = false;
+  CostUnit unit = CostUnit::Calls;
   std::optional<Count> limit{};
-  std::optional<Count> remaining{};  // never missing from what `limits()` returns
+  std::optional<Count> remaining{};  // never missing from `Statement::limits`
   std::optional<Nanos> reset{};      // from now
 };
 
 inline constexpr std::size_t maxStatedLimits = 16;
 
+/// What one response says.
+struct Statement {
+  std::vector<StatedLimit> limits;
+  std::optional<Nanos> retryAfter;
+  Nanos bareReset = 0;  // the latest reset of the limits that do not say what remains
+
+  void add(StatedLimit stated) {
+    // Some servers count below zero until the reset. Others write -1 or 0 for a limit that they do not state.
+    const bool isPlaceholder = stated.remaining.value_or(1) <= 0 &&
+                               (stated.limit.value_or(0) < 0 ||
+                                (stated.reset.value_or(0) == 0 && (*stated.remaining < 0 || stated.limit == 0)));
+    if (!stated.remaining || isPlaceholder) {
+      bareReset = most(bareReset, stated.reset.value_or(0));
+      return;
+    }
+    if (limits.size() == maxStatedLimits) return;
+    stated.remaining = most(*stated.remaining, 0);
+    if (stated.limit && *stated.limit < *stated.remaining) stated.limit.reset();
+    // A proxy and the server behind it may each state a limit under one name.
+    for (const StatedLimit& other : limits) {
+      if (other.name == stated.name) stated.name += '+';
+    }
+    limits.push_back(std::move(stated));
+  }
+};
+
+/// Some servers write "598.0", and some add parameters, as in "76;w=21600".
 inline std::optional<Count> readCount(std::string_view text) noexcept {
-  // Some servers count below zero, some write "598.0", and early drafts add policies, as in "100, 100;w=60".
-  text = trim(text.substr(0, text.find_first_of(",;")));
+  text = trim(takeUntil(text, ';'));
   const bool isNegative = text.starts_with('-');
   const std::optional<Count> count = readDecimal(text.substr(isNegative ? 1 : 0), 1);
-  return count ? std::optional{isNegative ? 0 : least(*count, maxCount)} : std::nullopt;
+  return count ? std::optional{least(*count, maxCount) * (isNegative ? -1 : 1)} : std::nullopt;
+}
+
+/// Removes and returns the first of a header's values. The comma after the weekday of a date does not end one.
+inline std::string_view takeValue(std::string_view& list) noexcept {
+  std::size_t end = list.find(',');
+  const std::string_view first = trim(list.substr(0, end));
+  if (end != std::string_view::npos && (isOneOf(first, "Mon Tue Wed Thu Fri Sat Sun") || first.ends_with("day")))
+    end = list.find(',', end + 1);
+  const std::string_view value = list.substr(0, end);
+  list.remove_prefix(least(value.size() + 1, list.size()));
+  return trim(value);
 }
 
 /// Like `takeUntil`, but a separator between quotes does not count. The result is trimmed.
@@ -53,48 +92,51 @@ inline std::string_view takeField(std::string_view& text, char separator) noexce
   return trim(field);
 }
 
-/// The value of `name=` among fields, or nothing.
-inline std::string_view parameter(std::string_view fields, char separator, std::string_view names) noexcept {
+/// The value of `name=` among fields, or nothing. The first `skip` of that name are passed over.
+inline std::string_view parameter(std::string_view fields, char separator, std::string_view names,
+                                  std::size_t skip = 0) noexcept {
   while (!fields.empty()) {
     std::string_view field = takeField(fields, separator);
-    if (isOneOf(trim(takeUntil(field, '=')), names)) return trim(field);
+    if (isOneOf(trim(takeUntil(field, '=')), names) && skip-- == 0) return trim(field);
   }
   return {};
 }
 
 /// The headers of one response. `serverTime` is the server's time since 1970.
+///
+/// Any header may have several values, on several lines or joined by commas.
 class ResponseHeaders {
  public:
   ResponseHeaders(std::span<const HeaderView> headers, Time serverTime) noexcept
       : headers_{headers}, serverTime_{serverTime} {}
 
   [[nodiscard]] static std::optional<Time> date(std::span<const HeaderView> headers) {
-    return readDate(ResponseHeaders{headers, 0}.find("date"));
+    return ResponseHeaders{headers, 0}.greatest("date", readDate);
   }
 
-  [[nodiscard]] std::optional<Nanos> retryAfter() const {
-    if (const auto precise = readDecimal(find("retry-after-ms"), oneMillisecond)) return precise;
-    return spanOrDate(find("retry-after"));
+  /// A cache also writes `Age: 0` on what it has just fetched.
+  [[nodiscard]] static bool isCached(std::span<const HeaderView> headers) {
+    return ResponseHeaders{headers, 0}.greatest("age", readCount).value_or(0) > 0;
   }
 
-  [[nodiscard]] std::vector<StatedLimit> limits() const {
-    std::vector<StatedLimit> found;
-    const auto add = [&found](StatedLimit stated) {
-      if (!stated.remaining || found.size() == maxStatedLimits) return;
-      for (const StatedLimit& other : found) {
-        if (other.name == stated.name) return;
-      }
-      if (stated.limit && *stated.limit < *stated.remaining) stated.limit.reset();
-      found.push_back(std::move(stated));
-    };
-    for (const Family& family : families) add(readFamily(family));
-    add(readShopify());
+  [[nodiscard]] Statement read() const {
+    Statement said;
+    said.retryAfter = greatest("retry-after-ms", [](std::string_view ms) { return readDecimal(ms, oneMillisecond); });
+    if (!said.retryAfter)
+      said.retryAfter = greatest("retry-after", [this](std::string_view text) { return spanOrDate(text); });
+    for (const Family& family : families) readFamily(family, said);
+
+    const std::string shopify = joined("x-shopify-shop-api-call-limit");
+    for (std::string_view values = shopify; !values.empty();) said.add(readShopify(takeValue(values)));
+
     const std::string fields = joined("ratelimit");
     const std::string policies = joined("ratelimit-policy");
-    add(readDraft07(fields));
     std::string_view items = fields;
-    for (std::size_t i = 0; i < maxStatedLimits && !items.empty(); ++i) add(readNamed(takeField(items, ','), policies));
-    return found;
+    for (std::size_t i = 0; i < maxStatedLimits && !items.empty(); ++i) {
+      said.add(readDraft07(fields, i));
+      said.add(readNamed(takeField(items, ','), policies));
+    }
+    return said;
   }
 
  private:
@@ -103,43 +145,45 @@ class ResponseHeaders {
     std::string_view prefix;
     std::string_view suffix;
     Refill refill;
-    bool countsTokens;
+    CostUnit unit;
     bool resetIsSince1970;
   };
 
   static constexpr std::array<Family, 9> families{{
-      {"x-ratelimit-", "", Refill::Whole, false, true},             // GitHub, Discord
-      {"x-rate-limit-", "", Refill::Whole, false, true},            // X
-      {"ratelimit-", "", Refill::Whole, false, false},              // draft 06
-      {"x-ratelimit-", "-requests", Refill::Steady, false, false},  // OpenAI
-      {"x-ratelimit-", "-tokens", Refill::Steady, true, false},
-      {"anthropic-ratelimit-requests-", "", Refill::Steady, false, false},
-      {"anthropic-ratelimit-tokens-", "", Refill::Steady, true, false},
-      {"anthropic-ratelimit-input-tokens-", "", Refill::Steady, true, false},
-      {"anthropic-ratelimit-output-tokens-", "", Refill::Steady, true, false},
+      {"x-ratelimit-", "", Refill::Whole, CostUnit::Calls, true},             // GitHub, Discord
+      {"x-rate-limit-", "", Refill::Whole, CostUnit::Calls, true},            // X
+      {"ratelimit-", "", Refill::Whole, CostUnit::Calls, false},              // draft 06
+      {"x-ratelimit-", "-requests", Refill::Steady, CostUnit::Calls, false},  // OpenAI
+      {"x-ratelimit-", "-tokens", Refill::Steady, CostUnit::Tokens, false},
+      {"anthropic-ratelimit-requests-", "", Refill::Steady, CostUnit::Calls, false},
+      {"anthropic-ratelimit-tokens-", "", Refill::Steady, CostUnit::Tokens, false},
+      {"anthropic-ratelimit-input-tokens-", "", Refill::Steady, CostUnit::InputTokens, false},
+      {"anthropic-ratelimit-output-tokens-", "", Refill::Steady, CostUnit::OutputTokens, false},
   }};
 
-  [[nodiscard]] std::string_view find(std::string_view prefix, std::string_view word = {},
-                                      std::string_view suffix = {}) const noexcept {
+  /// All the values of a header, each followed by a comma.
+  [[nodiscard]] std::string joined(std::string_view prefix, std::string_view word = {},
+                                   std::string_view suffix = {}) const {
+    std::string list;
     for (const HeaderView& header : headers_) {
       const std::string_view name = trim(header.name);
       if (name.size() == prefix.size() + word.size() + suffix.size() &&
           equalsIgnoringCase(name.substr(0, prefix.size()), prefix) &&
           equalsIgnoringCase(name.substr(prefix.size(), word.size()), word) &&
           equalsIgnoringCase(name.substr(prefix.size() + word.size()), suffix)) {
-        return trim(header.value);
+        list.append(header.value).append(",");
       }
     }
-    return {};
+    return list;
   }
 
-  /// A list may be split across header lines.
-  [[nodiscard]] std::string joined(std::string_view name) const {
-    std::string list;
-    for (const HeaderView& header : headers_) {
-      if (equalsIgnoringCase(trim(header.name), name)) list.append(header.value).append(",");
-    }
-    return list;
+  /// The greatest of a header's values that `readValue` can read.
+  template <class Read>
+  [[nodiscard]] std::optional<std::int64_t> greatest(std::string_view name, Read readValue) const {
+    const std::string list = joined(name);
+    std::optional<std::int64_t> found;
+    for (std::string_view values = list; !values.empty();) found = most(found, readValue(takeValue(values)));
+    return found;
   }
 
   [[nodiscard]] std::optional<Nanos> spanOrDate(std::string_view text) const {
@@ -158,35 +202,45 @@ class ResponseHeaders {
     return isDate ? until(serverTime_, *seconds) : *seconds;
   }
 
-  [[nodiscard]] StatedLimit readFamily(const Family& family) const {
-    const auto value = [&](std::string_view word) { return find(family.prefix, word, family.suffix); };
-    const std::optional<Count> remaining = readCount(value("remaining"));
-    if (!remaining) return {};
-    const std::optional<Nanos> resetAfter = readDecimal(value("reset-after"), oneSecond);
-    return {std::string{family.prefix}.append(family.suffix),
-            family.refill,
-            family.countsTokens,
-            readCount(value("limit")),
-            remaining,
-            resetAfter ? resetAfter : readReset(value("reset"), family.resetIsSince1970)};
+  /// The values at one position in the headers make one limit. A header that has run out repeats its last.
+  void readFamily(const Family& family, Statement& said) const {
+    const auto list = [&](std::string_view word) { return joined(family.prefix, word, family.suffix); };
+    const std::array lists{list("remaining"), list("limit"), list("reset"), list("reset-after")};
+    if (lists[0].empty() && lists[2].empty() && lists[3].empty()) return;
+    std::array<std::string_view, 4> rest{lists[0], lists[1], lists[2], lists[3]};
+    std::array<std::string_view, 4> values{};
+    do {
+      for (std::size_t i = 0; i < rest.size(); ++i) {
+        if (!rest[i].empty()) values[i] = takeValue(rest[i]);
+      }
+      const auto [remaining, limit, resetAt, resetAfter] = values;
+      std::optional<Nanos> reset = readDecimal(resetAfter, oneSecond);
+      if (!reset) reset = readReset(resetAt, family.resetIsSince1970);
+      const Refill refill = reset ? family.refill : Refill::Some;
+      // Docker Hub names only the length of its window.
+      if (!reset) reset = readDecimal(parameter(remaining, ';', "w"), oneSecond);
+      if (!reset) reset = readDecimal(parameter(limit, ';', "w"), oneSecond);
+      said.add({std::string{family.prefix}.append(family.suffix), refill, family.unit, readCount(limit),
+                readCount(remaining), reset});
+    } while (!rest[0].empty());
   }
 
-  [[nodiscard]] StatedLimit readShopify() const {
-    std::string_view text = find("x-shopify-shop-api-call-limit");
+  /// `32/40`
+  static StatedLimit readShopify(std::string_view text) {
     const std::optional<Count> used = readCount(takeUntil(text, '/'));
     const std::optional<Count> size = readCount(text);
-    if (!used || !size) return {};
-    return {"shopify", Refill::Some, false, size, most(*size - *used, 0)};
+    if (!used || !size || *used < 0) return {};
+    return {"shopify", Refill::Some, CostUnit::Calls, size, most(*size - *used, 0)};
   }
 
-  /// `limit=5, remaining=2, reset=1`
-  static StatedLimit readDraft07(std::string_view fields) {
+  /// The `nth` of `limit=5, remaining=2, reset=1`.
+  static StatedLimit readDraft07(std::string_view fields, std::size_t nth) {
     return {"ratelimit",
             Refill::Whole,
-            false,
-            readCount(parameter(fields, ',', "limit")),
-            readCount(parameter(fields, ',', "remaining")),
-            readDecimal(parameter(fields, ',', "reset"), oneSecond)};
+            CostUnit::Calls,
+            readCount(parameter(fields, ',', "limit", nth)),
+            readCount(parameter(fields, ',', "remaining", nth)),
+            readDecimal(parameter(fields, ',', "reset", nth), oneSecond)};
   }
 
   /// `"day";r=2;t=1` or, from draft 12, `"day";a=2;w=1`, with the policy `"day";q=900;w=86400`.
@@ -198,11 +252,17 @@ class ResponseHeaders {
       if (takeField(candidate, ';') == name) policy = candidate;
     }
     const std::optional<Nanos> reset = readDecimal(parameter(item, ';', "t w"), oneSecond);
+    const std::string_view unit = parameter(policy, ';', "qu");
+    const bool countsTokens = isOneOf(unit, R"("tokens" tokens)");
+    const bool countsCalls = unit.empty() || isOneOf(unit, R"("requests" requests "request" "concurrent-requests")");
+    std::optional<Count> remaining = readCount(parameter(item, ';', "r a"));
+    // What a call costs in another unit, such as bytes, is not known. Such a limit matters only once it is spent.
+    if (!countsTokens && !countsCalls && remaining != 0) remaining.reset();
     return {std::string{name},
             Refill::Some,
-            equalsIgnoringCase(parameter(policy, ';', "qu"), "\"tokens\""),
+            countsTokens ? CostUnit::Tokens : CostUnit::Calls,
             readCount(parameter(policy, ';', "q")),
-            readCount(parameter(item, ';', "r a")),
+            remaining,
             reset ? reset : readDecimal(parameter(policy, ';', "w"), oneSecond)};
   }
 

@@ -6,27 +6,30 @@
 #include <span>
 #include <vector>
 
+#include <ratekit/detail/pacer/learned_rate.hpp>
 #include <ratekit/detail/pacer/remote_quota.hpp>
 
 namespace ratekit::http::detail {
 
-/// What a pacer knows of its server: its limits, its clock, and whether it has asked for a pause. Not thread-safe.
+/// What a pacer knows of its server: its limits, stated or not, its clock, and whether it has asked for a pause. Not
+/// thread-safe.
 class Upstream {
  public:
   explicit Upstream(Nanos maxWait) : maxWait_{maxWait}, random_{std::random_device{}()} {}
 
   /// When to look again for a call of that cost: `now` if it may go.
-  Time dueAt(Usage cost, Time now) noexcept {
+  Time dueAt(Cost cost, Time now) noexcept {
     refill(now);
     if (totals_.hasCallsInFlight() && !hasAnswer_) return forever;
     Time due = most(now, pausedUntil_);
     // After a refusal one call goes first, so that a server which still refuses does not get a burst.
     if (probe_ != 0) due = most(due, after(totals_.lastStart, maxWait_));
     for (const RemoteQuota& quota : quotas_) due = most(due, quota.dueAt(cost, totals_, now));
-    return due;
+    return rate_.dueAt(due, totals_, maxWait_);
   }
 
   void start(CallRecord& call, Time now) noexcept {
+    rate_.noteStart(until(totals_.lastStart, least(now, pausedUntil_)));
     call.number = ++totals_.lastNumber;
     call.startedAt = totals_.lastStart = now;
     call.answeredBefore = totals_.answered;
@@ -41,43 +44,61 @@ class Upstream {
 
   /// `wallClock` is our own time since 1970. If this throws, the call is still in flight.
   void finish(const CallRecord& call, int status, std::span<const HeaderView> headers, Time now, Time wallClock) {
-    const ResponseHeaders response{headers, serverTime(ResponseHeaders::date(headers), call, now, wallClock)};
-    const std::vector<StatedLimit> limits = response.limits();
-    std::optional<Nanos> retryAfter = response.retryAfter();
-    updateQuotaList(limits, call, status);
+    // What a cache has kept says nothing of the limits now, nor of the time.
+    if (ResponseHeaders::isCached(headers)) return takeIn(call, status, {}, now);
+    const Statement said =
+        ResponseHeaders{headers, serverTime(ResponseHeaders::date(headers), call, now, wallClock)}.read();
+    updateQuotaList(said.limits, call, status);
+    takeIn(call, status, said, now);
+  }
 
+  void finishRefused(const CallRecord& call, Nanos atLeast, Time now) noexcept {
+    takeIn(call, 429, {{}, std::nullopt, atLeast}, now);
+    pausedUntil_ = most(pausedUntil_, after(now, atLeast));
+  }
+
+ private:
+  void takeIn(const CallRecord& call, int status, const Statement& said, Time now) noexcept {
     refill(now);
     totals_.answered = totals_.answered + call.cost;
     hasAnswer_ = true;
     if (call.number == probe_) probe_ = 0;
 
     const auto isSpent = [&call](const StatedLimit& stated) {
-      return *stated.remaining < (stated.countsTokens ? most(call.cost.tokens, 1) : 1);
+      return *stated.remaining < most(call.cost.in(stated.unit), 1);
     };
-    const bool isRefusal = status == 429 || status == 503 || (status >= 400 && retryAfter) ||
-                           (status == 403 && std::any_of(limits.begin(), limits.end(), isSpent));
+    const bool isAnySpent = std::any_of(said.limits.begin(), said.limits.end(), isSpent);
+    const bool isRefusal = status == 429 || status == 503 || status == 529 || (status >= 400 && said.retryAfter) ||
+                           (status == 403 && isAnySpent);
     // The calls that were in flight together are refused together, and count as one refusal.
     const bool isNews = call.number > startedAtRefusal_;
-    if (retryAfter == 0) retryAfter.reset();
     std::optional<Time> retryAt;
-    if (retryAfter) retryAt = after(now, least(*retryAfter, maxWait_));
+    if (said.retryAfter.value_or(0) > 0) retryAt = after(now, least(*said.retryAfter, maxWait_));
 
-    Time roomAt = now;
-    for (const StatedLimit& stated : limits) {
+    Time roomAt = status == 429 && !isAnySpent ? after(now, least(said.bareReset, maxWait_)) : now;
+    for (const StatedLimit& stated : said.limits) {
       RemoteQuota* quota = find(stated);
       if (quota == nullptr) continue;
       quota->learn(stated, call, totals_, now);
       if (isRefusal && isSpent(stated)) roomAt = most(roomAt, quota->noteRefusal(call, retryAt, isNews, now));
     }
-    if (isRefusal) {
-      backOff(retryAt, roomAt, isNews, now);
-    } else if (isNews) {
-      refusals_ = 0;
-      probe_ = 0;
-    }
+    if (!isRefusal) return noteServed(call, isNews, now);
+
+    // A refusal that no stated limit explains is a sign of one that is not stated.
+    const Nanos asked = until(now, retryAt.value_or(roomAt));
+    if (!isAnySpent) rate_.noteRefusal(call, totals_, status, asked, refusals_ > 0);
+    if (isAnySpent || refusals_ > 0 || !rate_.isKnown()) return backOff(retryAt, roomAt, isNews, now);
+    // Calls are spaced, and a longer interval takes the place of any pause that the server does not ask for.
+    if (asked > 0) backOff(after(now, asked), roomAt, isNews, now);
   }
 
- private:
+  void noteServed(const CallRecord& call, bool isNews, Time now) noexcept {
+    rate_.noteServed(call, totals_, now);
+    if (!isNews) return;
+    refusals_ = 0;
+    probe_ = 0;
+  }
+
   void refill(Time now) noexcept {
     for (RemoteQuota& quota : quotas_) quota.refill(totals_, now);
   }
@@ -130,6 +151,7 @@ class Upstream {
   std::minstd_rand random_;
   CallTotals totals_;
   std::vector<RemoteQuota> quotas_;
+  LearnedRate rate_;
   bool hasAnswer_ = false;
   std::optional<Time> bestDate_;
   Time bestDateAt_ = 0;
