@@ -5,6 +5,7 @@
 #include <thread>
 
 #include <ratekit/http/middleware.hpp>
+#include <ratekit/http/redis_rules.hpp>
 
 #include "support/catch.hpp"
 #include "support/delaying_relay.hpp"
@@ -89,6 +90,20 @@ TEST_CASE_METHOD(FarRedis, "checkAsync waits neither for a rate nor for a lease,
   CHECK(limits.counts()[0].inFlight == 0);
   server.thaw();
   CHECK(start(limits, {.path = "/api"}).get().allowed);
+}
+
+TEST_CASE_METHOD(FarRedis, "nor does it wait for a lease of RedisRules, whose limit follows a reload") {
+  http::RedisRules inRedis{*client, patient()};
+  const http::Middleware limits{inRedis({{.limiter = http::InFlight{1}}})};
+  server.freeze();
+  auto pending = start(limits);
+  CHECK_FALSE(isReady(pending));
+  server.thaw();
+  const http::Verdict held = pending.get();
+  CHECK(held.allowed);
+  CHECK(start(limits).get().status == 429);
+  limits.reload(inRedis({{.limiter = http::InFlight{2}}}));
+  CHECK(start(limits).get().allowed);
 }
 
 TEST_CASE_METHOD(FarRedis, "hooks run where done does, and see a request that is long gone") {

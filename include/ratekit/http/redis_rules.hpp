@@ -79,6 +79,10 @@ class RedisRules {
     [[nodiscard]] Permit tryAcquire(std::string_view key, detail::Count n) const override {
       return semaphore->tryAcquire(key, n, places);
     }
+    [[nodiscard]] std::unique_ptr<detail::RemoteCall> start(std::string_view key, detail::Count n, Permit& outcome,
+                                                            detail::Signal& signal) const override {
+      return semaphore->start(key, n, places, outcome, signal);
+    }
     [[nodiscard]] detail::Count limit(std::string_view /*key*/) const override { return places; }
     [[nodiscard]] detail::Count inFlight(std::string_view key) const override { return semaphore->inFlight(key); }
 
