@@ -31,6 +31,7 @@ else()
 endif()
 
 if(TARGET ratekit_redis_server)
+  ratekit_program(ratekit_check_async check_async.cpp LINK ratekit_redis_server)
   ratekit_program(ratekit_redis_bench redis_bench.cpp LINK benchmark::benchmark_main ratekit_redis_server)
 else()
   ratekit_skip("the Redis benchmark" "hiredis or redis-server")

@@ -6,6 +6,7 @@
 
 #include <ratekit/http/middleware.hpp>
 #include <ratekit/http/redis_rules.hpp>
+#include <ratekit/loop_wait.hpp>
 
 #include "support/catch.hpp"
 #include "support/delaying_relay.hpp"
@@ -220,6 +221,22 @@ TEST_CASE_METHOD(FarRedis, "done may check again, reload, and end the middleware
   server.thaw();
   CHECK(blocking.get_future().get() == 429);
   CHECK(cutShort.get().status == 503);
+}
+
+TEST_CASE_METHOD(FarRedis, "a wait in done does not queue behind one whose reply that thread must deliver") {
+  const http::Middleware limits{{.limiter = rateOf("rate", "5/h")}};
+  redis::Limiter jobs = rateOf("jobs", "2/h");
+  std::optional<LoopWait> ahead;
+  std::promise<bool> admitted;
+  server.freeze();
+  limits.checkAsync({}, [&](const http::Verdict& /*verdict*/) {
+    static_cast<void>(ahead.emplace(need(jobs, "k"), [] {}).step());
+    jobs.wait("k");
+    admitted.set_value(true);
+  });
+  server.thaw();
+  CHECK(admitted.get_future().get());
+  CHECK_FALSE(jobs.consume("k", 2));
 }
 
 TEST_CASE_METHOD(FarRedis, "shadow rules in Redis count under checkAsync, and refuse nothing") {

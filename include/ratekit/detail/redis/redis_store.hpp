@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include <ratekit/detail/redis/client/client_thread.hpp>
 #include <ratekit/detail/redis/mailbox.hpp>
 #include <ratekit/detail/redis/script_sequence.hpp>
 #include <ratekit/detail/redis/shared_state.hpp>
@@ -87,6 +88,8 @@ class RedisStore final : public Store {
     if (operation.verb != Verb::Block && !liftsBlock(operation)) return {};
     return shared_.lines.findOthers(linesOf(operation), lineOf(operation));
   }
+
+  [[nodiscard]] bool repliesOnThisThread() const noexcept override { return isClientThread(); }
 
   void addCounts(StoreCounts& counts) override { counts.calls = shared_.calls.counts(); }
 

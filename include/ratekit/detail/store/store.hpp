@@ -71,6 +71,9 @@ class Store {
   /// The lines of those who wait on the same key under other limits, whom its block concerns too.
   [[nodiscard]] virtual std::vector<std::shared_ptr<Line>> findOtherLines(const Operation& /*operation*/) { return {}; }
 
+  /// Whether the replies to others' calls stand still while the calling thread sleeps.
+  [[nodiscard]] virtual bool repliesOnThisThread() const noexcept { return false; }
+
   /// False only if a wait may skip the line, because that is known to be empty.
   [[nodiscard]] virtual bool mayBeAwaited(const Operation& /*operation*/) { return true; }
 

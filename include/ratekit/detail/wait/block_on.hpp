@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <memory>
 #include <span>
 
 #include <ratekit/detail/store/transaction.hpp>
@@ -58,8 +59,18 @@ inline QueueEntry entryFor(Operation& operation) {
   return {&operation, operation.store->openLine(operation), operation.store->clockOf(operation)};
 }
 
-inline WaitResult blockOn(Waiter& waiter, ThreadSignal& signal) {
+/// A thread must not queue behind a waiter whose reply only it can deliver, so there a wait gets lines of its own.
+inline void avoidDeadlock(std::span<QueueEntry> entries) {
+  bool deliversReplies = false;
+  for (const QueueEntry& entry : entries) deliversReplies |= entry.operation->store->repliesOnThisThread();
+  for (QueueEntry& entry : deliversReplies ? entries : std::span<QueueEntry>{}) entry.line = std::make_shared<Line>();
+}
+
+inline WaitResult blockOn(std::span<Operation> operations, std::span<QueueEntry> entries, WaitRequest request,
+                          ThreadSignal& signal) {
   using Action = Waiter::Next::Action;
+  avoidDeadlock(entries);
+  Waiter waiter{operations, entries, request, signal};
   for (Waiter::Next next = waiter.step(); next.action != Action::Nothing; next = waiter.step()) {
     if (next.action == Action::Apply) {
       applyAll(waiter.operations());
@@ -78,8 +89,7 @@ struct NoStop {
 inline WaitResult blockOn(std::span<Operation> operations, std::span<QueueEntry> entries, WaitRequest request,
                           NoStop /*stop*/ = {}) {
   ThreadSignal signal;
-  Waiter waiter{operations, entries, request, signal};
-  return blockOn(waiter, signal);
+  return blockOn(operations, entries, request, signal);
 }
 
 #if RATEKIT_HAS_STOP_TOKEN
@@ -87,8 +97,7 @@ inline WaitResult blockOn(std::span<Operation> operations, std::span<QueueEntry>
                           const std::stop_token& stop) {
   ThreadSignal signal;
   const std::stop_callback wake{stop, [&signal] { signal.stop(); }};
-  Waiter waiter{operations, entries, request, signal};
-  return blockOn(waiter, signal);
+  return blockOn(operations, entries, request, signal);
 }
 #endif
 
