@@ -34,7 +34,7 @@ class HeldReplies final : public redis::Transport {
 
 struct CancelledAdmission {
   /// The script is loaded first, so that each call has one reply.
-  redis::Limiter inRedis(const std::string& name, const std::string& policy) {
+  [[nodiscard]] redis::Limiter inRedis(const std::string& name, const std::string& policy) const {
     redis::Options options = patient(name);
     options.onError = [](const std::string& /*cause*/) {};
     redis::Limiter limiter{*transport, Policy::parse(policy), clock, options};

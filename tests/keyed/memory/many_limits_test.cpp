@@ -49,7 +49,7 @@ TEST_CASE("a rule that has had no request takes under 4 KB") {
   }
   const std::int64_t start = liveBytes();
   const http::Middleware limits{rules};
-  CHECK(liveBytes() - start < 1000 * 4000);
+  CHECK(liveBytes() - start < std::int64_t{1000} * 4000);
 }
 
 TEST_CASE("a log allocates nothing for its second burst, or any later one") {
