@@ -82,7 +82,7 @@ class GrpcCall final : public grpc::experimental::Interceptor {
 
   template <class Action>
   auto withRequest(Action action) const {
-    const auto view = [](grpc::string_ref text) { return std::string_view{text.data(), text.size()}; };
+    const auto view = [](const grpc::string_ref& text) { return std::string_view{text.data(), text.size()}; };
     std::vector<HeaderView> headers;
     headers.reserve(context_->client_metadata().size());
     for (const auto& [name, value] : context_->client_metadata()) headers.push_back({view(name), view(value)});

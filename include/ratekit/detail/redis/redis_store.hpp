@@ -93,7 +93,8 @@ class RedisStore final : public Store {
 
   void addCounts(StoreCounts& counts) override { counts.calls = shared_.calls.counts(); }
 
-  std::shared_ptr<Store> refusalsOf(std::string_view rule, const Policy& policy) override;
+  // Without `inline` here, every file that includes this one would compile all of the class.
+  inline std::shared_ptr<Store> refusalsOf(std::string_view rule, const Policy& policy) override;
 
  private:
   using Entry = ScriptSequence::Entry;
