@@ -42,6 +42,23 @@ TEST_CASE_METHOD(SecondPort, "the second port looks a client up under its plan, 
   CHECK(post("/client/unblock", {{"path", "/elsewhere"}}).status == 409);
 }
 
+TEST_CASE_METHOD(SecondPort, "the second port shows an unlimited policy in a word") {
+  CHECK(get("/client", {{"rule", "quota"}, {"api-key", "k1"}, {"plan", "unlimited"}}).body == "quota: unlimited\n");
+}
+
+TEST_CASE("the second port's own host gives way to the one that it is asked about") {
+  const Policy policy = Policy::parse("5/day");
+  const http::Middleware limits{{{.name = "named", .limiter = policy, .host = "a.example"},
+                                 {.name = "header", .limiter = policy, .key = http::byHeader("Host")}}};
+  const http::HeaderView site{"Host", "a.example"};
+  const http::HeaderView port{"Host", "127.0.0.1:9100"};
+  REQUIRE(limits.check({.peer = "192.0.2.1", .headers = {&site, 1}}));
+  const Parameters client{{"path", "/"}, {"address", "192.0.2.1"}, {"host", "a.example"}};
+  const std::string page = admin::answer(limits, {"GET", "/client", client, {&port, 1}}).body;
+  CHECK_THAT(page, mentions("named: 4 available"));
+  CHECK_THAT(page, mentions("header: 4 available"));
+}
+
 TEST_CASE_METHOD(SecondPort, "the second port lists the most refused, and a client's key stays text") {
   CHECK(get("/most-refused").body == "nobody was refused in the last few minutes\n");
   const std::string odd = "<b>\r\n\x1B[2J&rule=quota+\xFF";
@@ -70,6 +87,8 @@ TEST_CASE_METHOD(SecondPort, "the second port says what is wrong with a question
   for (const char* count : {"", "0", "-1", "5x", "99999999999999999999"}) {
     CHECK_THAT(complaint("/most-refused", {{"count", count}}), mentions("expected a number"));
   }
+  CHECK_THAT(complaint("/client", {{"api-key", "k1"}}), mentions("name the rule"));
+  CHECK_THAT(post("/client/block", {{"rule", "quota"}, {"key", "k"}}).body, mentions("for=10min"));
   CHECK_THAT(get("/").body, mentions("/client/unblock"));
 }
 

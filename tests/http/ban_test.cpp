@@ -126,6 +126,51 @@ TEST_CASE_METHOD(Anywhere, "refusals count for as long as the ban says, across r
   CHECK(bans == 2);
 }
 
+TEST_CASE_METHOD(Anywhere, "a password guesser is banned, and a late answer or a reload does not lift that") {
+  CAPTURE(place);
+  http::Rule rule = login(limiter());
+  rule.countStatus = {401};
+  const http::Middleware limits = middleware(rule);
+  for (int i = 0; i < 5; ++i) limits.check(guesser).finish(200);
+  limits.check(guesser).finish(401);
+  const http::Verdict slow = limits.check(guesser);
+  REQUIRE(slow);
+  CHECK(refusalsUntilBan(limits) == 3);
+  slow.finish(200);
+  CHECK(limits.check(guesser).retryAfter == 15min);
+
+  rule.ban.reset();
+  limits.reload({rule});
+  CHECK(limits.check(guesser).retryAfter == 15min);
+  limits.clientByKey("login", limits.mostRefused("login", 1).at(0).key).unblock();
+  CHECK(admittedOf(limits, guesser, 9) == 1);
+  CHECK(bans == 1);
+}
+
+TEST_CASE("a ban on one endpoint's key leaves the client's other endpoints, and the group's other rules") {
+  http::Rule rest = login(Policy::parse("1/day"));
+  rest.key = http::byAll({http::byAddress(), http::byEndpoint()});
+  rest.group = "site";
+  const http::Middleware limits{
+      {{.name = "search", .path = "/search", .limiter = Policy::parse("1/day"), .group = "site"}, rest}};
+  CHECK(refusalsUntilBan(limits, {.path = "/search", .peer = guesser.peer}) == 0);
+  CHECK(refusalsUntilBan(limits, {.path = "/a", .peer = guesser.peer}) == 3);
+  CHECK(isBanned(limits, {.path = "/b/../A", .peer = guesser.peer}));
+  CHECK(limits.check({.path = "/b", .peer = guesser.peer}));
+}
+
+TEST_CASE("in memory, a ban under a plan is lifted by key, also where the rule's own policy is unlimited") {
+  http::Rule rule = login(Policy::unlimited());
+  const Policy plan = Policy::parse(GENERATE("1/day", "calendar 1/month"));
+  rule.plan = [plan](const http::Request& /*request*/) { return plan; };
+  const http::Middleware limits{rule};
+  REQUIRE(refusalsUntilBan(limits) == 3);
+  limits.reload({rule});
+  CHECK(isBanned(limits));
+  CHECK(limits.clientByKey("login", guesser.peer).unblock() == 1);
+  CHECK_FALSE(isBanned(limits));
+}
+
 TEST_CASE("a ban holds under a plan that goes by another clock") {
   http::Rule rule = login(Policy::parse("sliding-log 1/day"));
   rule.plan = [](const http::Request& request) {
@@ -218,6 +263,13 @@ TEST_CASE("nobody can get another banned") {
     CHECK(refusalsOf(unreadable) == 0);
     CHECK(refusalsOf(direct) == 3);
   }
+  SECTION("by the address of a proxy that names its client") {
+    rule.key = [](const http::Request& request) { return std::string{request.peer}; };
+    const http::HeaderView forwarded{"X-Forwarded-For", guesser.peer};
+    CHECK(refusalsOf({.peer = "10.0.0.1", .headers = {&forwarded, 1}}) == 0);
+    rule.key = http::byAddress();
+    CHECK(refusalsOf({.peer = "10.0.0.1", .headers = {&forwarded, 1}}) == 3);
+  }
   SECTION("by a function that gives many one key") {
     rule.key = [](const http::Request& /*request*/) { return std::string(2000, 'k'); };
     CHECK(refusalsOf(direct) == 0);
@@ -230,9 +282,7 @@ TEST_CASE("nobody can get another banned") {
   }
   SECTION("also if its function throws without the header") {
     rule.key = [](const http::Request& request) { return std::string(1, request.header("X-Key").at(0)); };
-    const http::Middleware limits{rule};
-    REQUIRE(admittedOf(limits, direct, 4) == 1);
-    CHECK(limits.clientByKey("login", "k").peek().front().blocked);
+    CHECK(refusalsOf(direct) == 3);
   }
 }
 

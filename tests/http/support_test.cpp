@@ -167,6 +167,19 @@ TEST_CASE("a key made only of host, segment and endpoint is shared, and support 
   CHECK(client.unblock() == 2);
 }
 
+TEST_CASE("a function of the host is shared however the host is given, and so is a combination without an address") {
+  const Policy policy = Policy::parse("5/min");
+  const auto tenant = [](const http::Request& request) { return "tenant " + http::byHost()(request); };
+  const http::Middleware limits{
+      {{.name = "tenant", .limiter = policy, .key = tenant},
+       {.name = "agent", .limiter = policy, .key = http::byAll({http::byAddress(), http::byHeader("User-Agent")})}}};
+  const std::array<http::HeaderView, 2> headers{{{"Host", "example.com"}, {"User-Agent", "curl"}}};
+  const std::string_view host = GENERATE("", "example.com");
+  CHECK(limits.client({.peer = "unix", .headers = headers, .host = host}).only("tenant").blockFor(1h) == 0);
+  CHECK(limits.client({.peer = "unix", .headers = headers, .host = host}).only("agent").blockFor(1h) == 0);
+  CHECK(limits.client({.peer = "192.0.2.1", .headers = headers, .host = host}).blockFor(1h) == 1);
+}
+
 TEST_CASE("a rule that only reports counts a stream, and neither stops nor delays it") {
   const bool shadow = GENERATE(false, true);
   const http::Middleware limits{{.limiter = Policy::parse("leaky-bucket 2/min"), .shadow = shadow},
@@ -180,12 +193,14 @@ TEST_CASE("a rule that only reports counts a stream, and neither stops nor delay
   CHECK(usageOf(limits.client({})).used == 2);
 }
 
-TEST_CASE("a stream's charges outlast a reload") {
+TEST_CASE("a stream keeps its policy through a reload, and its charges count under the new one") {
   const ManualClock clock;
   const http::Middleware limits{{.limiter = Policy::parse("10/min")}, {.clock = clock}};
   const http::ClientLimits stream = limits.client({});
-  limits.reload({{.limiter = Policy::parse("20/min")}});
-  CHECK(stream.charge(4));
+  limits.reload({{.limiter = Policy::parse(GENERATE("20/min", "2/min"))}});
+  CHECK(stream.charge(1));
+  CHECK(stream.decide(3));
+  CHECK(usageOf(stream).limit == 10);
   CHECK(usageOf(limits.client({})).used == 4);
 }
 

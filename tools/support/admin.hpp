@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <ratekit/http/middleware.hpp>
 
@@ -45,18 +46,23 @@ struct Response {
 /// `query` and `address`, with the headers of this one.
 inline http::ClientLimits findClient(const http::Middleware& limits, const Request& request) {
   const std::string_view rule = request.value("rule");
+  if (!request.has("rule") && (request.has("api-key") || request.has("key"))) {
+    throw std::invalid_argument{"a key is for one rule; name the rule too"};
+  }
   if (request.has("api-key")) return limits.clientByApiKey(rule, request.value("api-key"));
   if (request.has("key")) return limits.clientByKey(rule, request.value("key"));
   if (!request.has("path")) throw std::invalid_argument{"name the client by rule and api-key or key, or give a path"};
   if (request.has("address") && !http::addressKey(request.value("address"))) {
     throw std::invalid_argument{"the address is not one such as 203.0.113.7"};
   }
+  // The Host of this request names the second port, so `host` goes before it, also for a rule that reads that header.
+  std::vector<http::HeaderView> headers{request.headers.begin(), request.headers.end()};
+  if (request.has("host")) headers.insert(headers.begin(), {"Host", request.value("host")});
   const http::ClientLimits client = limits.client({.method = request.value("method", "GET"),
                                                    .path = request.value("path"),
                                                    .peer = request.value("address"),
-                                                   .headers = request.headers,
-                                                   .query = request.value("query"),
-                                                   .host = request.value("host")});
+                                                   .headers = headers,
+                                                   .query = request.value("query")});
   return request.has("rule") ? client.only(rule) : client;
 }
 
@@ -71,11 +77,14 @@ inline http::ClientLimits underPlan(const http::ClientLimits& client, const Requ
 inline std::string describe(const http::ClientLimits& client) {
   std::ostringstream page;
   for (const http::LimitStatus& status : client.peek()) {
-    page << status.rule << ": " << status.available << " available" << (status.blocked ? ", blocked" : "")
-         << (status.shadow ? ", in shadow" : "") << (status.shared ? ", shared with others" : "");
-    if (status.usage && status.usage->limit != ratekit::Policy::unlimited().capacity()) {
-      page << "; used " << status.usage->used << " of " << status.usage->limit;
+    page << status.rule << ": ";
+    if (status.decision.limit == ratekit::Policy::unlimited().capacity()) {
+      page << "unlimited\n";
+      continue;
     }
+    page << status.available << " available" << (status.blocked ? ", blocked" : "")
+         << (status.shadow ? ", in shadow" : "") << (status.shared ? ", shared with others" : "");
+    if (status.usage) page << "; used " << status.usage->used << " of " << status.usage->limit;
     page << "; the next request: " << status.decision << '\n';
   }
   return page.tellp() > 0 ? page.str() : "no rule applies\n";
@@ -88,10 +97,11 @@ inline Response answerOnClient(const http::Middleware& limits, const Request& re
   if (request.path == "/client/reset") isDone = client.reset() > 0;
   if (request.path == "/client/unblock") isDone = client.unblock() > 0;
   if (request.path == "/client/block") {
+    if (request.value("for").empty()) throw std::invalid_argument{"a block needs a span, as in for=10min"};
     // A span is written like a rate's period: "10min" or "2 h".
     isDone = client.blockFor(ratekit::Rate::parse("1/" + std::string{request.value("for")}).period()) > 0;
   }
-  return {.status = isDone ? 200 : 409, .body = (isDone ? "" : "nothing was changed\n") + describe(client)};
+  return {.status = isDone ? 200 : 409, .body = (isDone ? "" : "no limit confirmed the change\n") + describe(client)};
 }
 
 /// A key may hold any bytes that a client sent. Encoded, it is harmless in a terminal, and can be pasted into a query.

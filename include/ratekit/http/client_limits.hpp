@@ -105,9 +105,10 @@ class ClientLimits {
     [[nodiscard]] bool isRate() const noexcept { return charge.rule->limit.gate() == nullptr; }
 
     [[nodiscard]] detail::Operation operation(detail::Verb verb, detail::Count n) const noexcept {
-      const Policy* brought = plan ? &*plan : nullptr;
-      const detail::RuleLimit& of = charge.rule->limit;
-      return {of.storeFor(brought).get(), detail::KeyRef::of(charge.key), of.callPolicy(brought), verb, n};
+      // The rule's policy comes along too, since a reload may have given its store another.
+      const std::optional<Policy>& policy = plan ? plan : charge.rule->given.limiter.policy;
+      const Policy* brought = policy ? &*policy : nullptr;
+      return {charge.rule->limit.storeFor(brought).get(), detail::KeyRef::of(charge.key), brought, verb, n};
     }
 
     detail::Charge charge;
@@ -117,16 +118,17 @@ class ClientLimits {
 
   ClientLimits(std::shared_ptr<const detail::RuleSet> rules, const Request& request) : rules_{std::move(rules)} {
     // A key that the same request has with all that names its sender left out is one that others have too.
-    const Request anonymous{
-        .method = request.method, .path = request.path, .encodedPath = request.encodedPath, .host = request.host};
-    const detail::Charges charges{*rules_, request};
+    const Request anonymous{.method = request.method,
+                            .path = request.path,
+                            .encodedPath = request.encodedPath,
+                            .host = request.host.empty() ? request.header("host") : request.host};
+    detail::Charges charges{*rules_, request};
     for (const detail::Charge& charge : charges.items()) {
       Limit& limit = limits_.emplace_back(Limit{charge});
       if (const Policy* plan = std::exchange(limit.charge.plan, nullptr)) limit.plan = *plan;
-      const KeyGenerator& generator = charge.rule->given.key;
-      std::string key = generator ? generator(anonymous) : std::string{};
-      detail::completeKey(key, rules_->clients, [] { return detail::Sender{}; });
-      limit.isShared = detail::isSharedKey(generator) || charge.key == key;
+      const detail::PreparedRule& rule = *charge.rule;
+      limit.isShared = detail::isSharedKey(rule.given.key) || charge.key == "unknown" ||
+                       (charge.isByAddress ? !charges.sender().address : rule.givesKey(anonymous, charge.key));
     }
   }
 

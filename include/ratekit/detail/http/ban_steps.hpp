@@ -5,12 +5,10 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 #include <utility>
 
 #include <ratekit/detail/http/charges.hpp>
 #include <ratekit/detail/store/arrange.hpp>
-#include <ratekit/detail/vocabulary/on_exit.hpp>
 
 namespace ratekit::http::detail {
 
@@ -98,29 +96,20 @@ class BanSteps {
   }
 
   /// A key that others have too is never banned. A function of the user's own shows that only by its answers: it gives
-  /// the same key without all that names the sender, or takes it from a peer that is not known to be the client.
+  /// the same key without all that names the sender, or takes it from a peer that is not the client, such as a proxy.
   [[nodiscard]] RATEKIT_DETAIL_COLD bool isOneClient() const {
     const Sender& sender = charges_.sender();
     const bool isSenderKnown = sender.address && !sender.isStandIn;
     if (charge_->isByAddress) return isSenderKnown;
+    const bool isPeerTheClient = isSenderKnown && sender.text == request_.peer;
+    const PreparedRule& rule = *charge_->rule;
     const HeaderView host{"host", request_.header("host")};
     Request other = request_;
     other.peer = {};
-    if (charge_->key == "unknown" || (!isSenderKnown && !hasSameKey(other))) return false;
+    if (charge_->key == "unknown" || (!isPeerTheClient && !rule.givesKey(other, charge_->key))) return false;
     other.headers = {&host, 1};
     other.query = {};
-    return !hasSameKey(other);
-  }
-
-  /// False too if the rule's function throws for want of what was left out.
-  [[nodiscard]] RATEKIT_DETAIL_COLD bool hasSameKey(const Request& other) const noexcept {
-    bool isSame = false;
-    succeeds([&]() RATEKIT_DETAIL_COLD {
-      std::string key = charge_->rule->given.key(other);
-      if (key.size() > maxKeyBytes) key = digestOf(key);
-      isSame = key == charge_->key;
-    });
-    return isSame;
+    return !rule.givesKey(other, charge_->key);
   }
 
   /// As one list, so that a cancellation cannot come between them.

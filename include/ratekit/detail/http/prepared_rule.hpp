@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <ratekit/detail/http/clients.hpp>
@@ -10,6 +11,7 @@
 #include <ratekit/detail/http/open_charges.hpp>
 #include <ratekit/detail/http/rule_limit.hpp>
 #include <ratekit/detail/http/tally.hpp>
+#include <ratekit/detail/vocabulary/on_exit.hpp>
 #include <ratekit/http/rule.hpp>
 
 namespace ratekit::http::detail {
@@ -69,6 +71,18 @@ struct PreparedRule {
   PreparedRule(const PreparedRule&) = delete;
   PreparedRule& operator=(const PreparedRule&) = delete;
   RATEKIT_DETAIL_COLD ~PreparedRule() = default;
+
+  /// Whether the rule's function still gives `key` for a request with parts left out. False if it throws for want of
+  /// them. Not for a key that holds the address.
+  [[nodiscard]] RATEKIT_DETAIL_COLD bool givesKey(const Request& request, std::string_view key) const noexcept {
+    bool isSame = false;
+    succeeds([&]() RATEKIT_DETAIL_COLD {
+      std::string made = given.key(request);
+      if (made.size() > maxKeyBytes) made = digestOf(made);
+      isSame = made == key;
+    });
+    return isSame;
+  }
 
   Rule given;
   RuleLimit limit;

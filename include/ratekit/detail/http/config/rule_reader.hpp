@@ -35,6 +35,7 @@ inline std::string readMethods(const TomlValue& value) {
     checkMethods(method);
     methods.append(methods.empty() ? "" : ", ").append(method);
   });
+  checkMethods(methods);  // their length together
   return methods;
 }
 
@@ -50,7 +51,7 @@ inline std::map<std::string, std::string> readConditions(const TomlValue& value)
   forEachField(value.table(R"(a table such as { X-Client = "ops" })"), [&](const TomlValue& header) {
     const std::string wanted = tidy(header.text());
     checkCondition(header.name, wanted);
-    conditions.emplace(header.name, wanted);
+    if (!conditions.emplace(trim(header.name), wanted).second) fail(quote(trim(header.name)), " is given twice");
   });
   return conditions;
 }
