@@ -36,6 +36,7 @@ event_base* loop = nullptr;
 /// Returns the status that it sent, as `serve` does.
 int reply(evhttp_request* request, int status, const std::string& contentType, std::string_view body) {
   evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", contentType.c_str());
+  if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD) body = "";  // libevent 2.1 would send it
   evbuffer_add(evhttp_request_get_output_buffer(request), body.data(), body.size());
   evhttp_send_reply(request, status, nullptr, nullptr);
   return status;
@@ -90,8 +91,9 @@ void onRequest(evhttp_request* request, void* limits) {
   std::uint16_t port = 0;
   evhttp_connection_get_peer(evhttp_request_get_connection(request), &peer, &port);
   const evhttp_uri* uri = evhttp_request_get_evhttp_uri(request);
-  const std::string path = decoded(orEmpty(evhttp_uri_get_path(uri)));
-  http::Request asked{methods.at(evhttp_request_get_command(request)), path, peer, headers};
+  const char* encodedPath = orEmpty(evhttp_uri_get_path(uri));
+  const std::string path = decoded(encodedPath);
+  http::Request asked{methods.at(evhttp_request_get_command(request)), path, peer, headers, encodedPath};
   asked.query = orEmpty(evhttp_uri_get_query(uri));
   asked.host = orEmpty(evhttp_uri_get_host(uri));
   static_cast<const http::Middleware*>(limits)->checkAsync(asked, [request, path](http::Verdict verdict) {

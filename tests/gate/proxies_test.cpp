@@ -166,11 +166,27 @@ TEST_CASE("nginx counts a request once through internal redirects, and keeps its
   CHECK(curl(site.port, "/pages/a").status() == 429);
 }
 
+TEST_CASE("nginx takes neither its cache nor a maintenance page for the gate's answer", "[nginx]") {
+  Gate gate{"nginx", rule("1/h")};
+  Site site;
+  site.startNginx("proxy_cache_path cache keys_zone=pages:1m;\n" +
+                  replaced(site.shipped("nginx.conf", gate), "location / {",
+                           "proxy_cache pages; proxy_cache_valid 200 1h; error_page 502 = /maintenance;\n"
+                           "location = /maintenance { return 200; }\nlocation / {"));
+  CHECK(curl(site.port).status() == 200);
+  CHECK(curl(site.port).status() == 429);
+
+  gate.process.signal(SIGTERM);
+  CHECK(gate.process.wait() == 0);
+  CHECK(curl(site.port, "/down").status() == 500);
+  CHECK(site.application.served("GET /down") == 0);
+}
+
 TEST_CASE("nginx can fail open, but only when the gate is down", "[nginx]") {
   Redis redis;
   Gate gate{"nginx", rule("1/h"), redis.flags()};
   Site site;
-  site.startNginx(replaced(site.shipped("nginx.conf", gate), "# To fail open: ", ""));
+  site.startNginx(replaced(site.shipped("nginx.conf", gate), "return 500;", "return 204;"));
   CHECK(curl(site.port).status() == 200);
   const std::string line(8000, 'a');
   CHECK(curl(site.port, '/' + line, "-H 'A: " + line + "' -H 'B: " + line + "' -H 'C: " + line + "'").status() == 429);

@@ -35,7 +35,12 @@ TEST_CASE("the gate says why it cannot start", "[server]") {
   check("--proxy caddy", "--config is required");
   check("--proxy apache" + config, "caddy,envoy,nginx,traefik");
   check("--proxy caddy --config no-such.toml", "no-such.toml: cannot be read");
-  check("--proxy caddy --idle-timeout 5" + config, "unit of time");
+  check("--proxy caddy --idle-timeout 5" + config, R"(--idle-timeout: "5" is not a number and a unit of time)");
+  const std::string inRedis = "--proxy caddy --on-failure open" + config + " --redis ";
+  check(inRedis + "unix://" + running.scratch / "none" + " --timeout 0ms", R"(--timeout: "0ms" is not)");
+  check(inRedis + "REDISS://127.0.0.1:" + std::to_string(running.port), "--redis: this program has no TLS");
+  check("--proxy caddy --config " + running.scratch.write("plans.toml", rule("1/h", "plans = { pro = '2/h' }")),
+        "--plan-header");
   check("--proxy caddy" + config, "in use");
 }
 
@@ -181,7 +186,8 @@ TEST_CASE("installed elsewhere, one command runs the gate with the sample rules"
                    prefix / "log"};
   awaitPort(port, prefix);
   const std::string login = Question{.uri = "/login", .method = "POST"}.text();
-  for (int i = 0; i < 6; ++i) CHECK(Caller{port, login}.answer().status() == (i < 5 ? 200 : 429));
+  for (int i = 0; i < 24; ++i) CHECK(Caller{port, login}.answer().status() == (i < 5 ? 200 : 429));
+  CHECK(Caller{port, login}.answer().header("Retry-After") == "900");  // the 20th refusal bans
 }
 #endif
 

@@ -139,6 +139,48 @@ TEST_CASE_METHOD(FarRedis, "hooks run where done does, and see a request that is
   CHECK(seen == "PUT /a 192.0.2.1 b q=1 example.com ");
 }
 
+TEST_CASE_METHOD(FarRedis, "a request is copied only if its check has to wait") {
+  const char* seen = nullptr;
+  redis::Options options = patient();
+  options.rememberRefusals = true;
+  const redis::Limiter far{*client, Policy::parse("1/h"), clock, options};
+  const http::Middleware limits{
+      {{.path = "/far", .limiter = far}, {.name = "near", .path = "/near", .limiter = Policy::parse("1/h")}},
+      {.onDecision = [&](const http::Event& event) { seen = event.request.path.data(); }}};
+  const auto isCopied = [&](std::string_view path) {
+    server.freeze();
+    const auto pending = start(limits, {.path = path});
+    server.thaw();
+    pending.wait();
+    return seen != path.data();
+  };
+  CHECK_FALSE(isCopied("/near"));
+  CHECK_FALSE(isCopied("/near"));
+  CHECK(isCopied("/far"));
+  CHECK(isCopied("/far"));
+  CHECK_FALSE(isCopied("/far"));  // the refusal is remembered
+}
+
+TEST_CASE_METHOD(FarRedis, "the key and the address of a request that is gone are still charged and banned") {
+  const http::Middleware limits{{{.limiter = rateOf("rate", "1/min"), .ban = http::Ban{1, 1min, 1h}},
+                                 {.name = "places", .limiter = placesOf("places", 1)}},
+                                {.trustedProxies = {"10.0.0.1"}}};
+  const auto check = [&] {
+    std::string address = "203.0.113.7";
+    const std::vector<http::HeaderView> headers{{"X-Forwarded-For", address}};
+    server.freeze();
+    auto pending = start(limits, {.peer = "10.0.0.1", .headers = headers});
+    address.back() = '8';
+    server.thaw();
+    return pending.get();
+  };
+  const http::Verdict held = check();
+  CHECK(limits.clientByKey("places", "203.0.113.7").peek().at(0).available == 0);
+  CHECK(check().retryAfter == 1h);
+  CHECK(limits.clientByKey("default", "203.0.113.7").peek().at(0).blocked);
+  CHECK(limits.mostRefused("default", 1).at(0).lastAddress == "203.0.113.7");
+}
+
 TEST_CASE_METHOD(FarRedis, "of many checks at once, each is answered once, and only those with a place are charged") {
   const auto rate = rateOf("rate", "1000/h");
   const auto first = placesOf("first", 1000);
@@ -163,6 +205,20 @@ TEST_CASE_METHOD(FarRedis, "of many checks at once, each is answered once, and o
   CHECK(eventually([&] { return first.inFlight("shared") == 30; }));
   for (const http::Verdict& verdict : admitted) verdict.finishAsync(200);
   CHECK(eventually([&] { return first.inFlight("shared") + second.inFlight("shared") == 0; }));
+}
+
+TEST_CASE_METHOD(FarRedis, "checks that prepay wait for no batch, and admit exactly the limit") {
+  redis::Options options = patient("rate");
+  options.prepay = 8;
+  const http::Middleware limits{{.limiter = redis::Limiter{*client, Policy::parse("50/h"), clock, options}}};
+  int admitted = 0;
+  for (int round = 0; round < 12; ++round) {
+    server.freeze();
+    std::array pending{start(limits), start(limits), start(limits), start(limits), start(limits), start(limits)};
+    server.thaw();
+    for (auto& each : pending) admitted += each.get() ? 1 : 0;
+  }
+  CHECK(admitted == 50);
 }
 
 TEST_CASE_METHOD(FarRedis, "a check keeps its rules through a reload, and past the end of its middleware") {

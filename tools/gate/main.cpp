@@ -44,8 +44,7 @@ void serveUntilStopped(const GateFlags& flags, gate::Proxy proxy) {
   const gate::Server forOperator{
       flags.metricsBind, flags.metricsPort, idleTimeout,
       [&](const gate::Incoming& incoming, const gate::Reply& reply) { reply(gate::answerOperator(limits, incoming)); }};
-  const gate::Server forProxy{flags.bind, flags.port, idleTimeout,
-                              gate::ProxyRoutes{limits, proxy, flags.redis.has_value()}};
+  const gate::Server forProxy{flags.bind, flags.port, idleTimeout, gate::ProxyRoutes{limits, proxy}};
   support::announce(flags, forProxy.port(), forOperator.port());
   while (signals.next() == SIGHUP) file.reload(limits);
 }
@@ -65,6 +64,7 @@ int main(int argc, char** argv) {
   support::addFlags(app, app, flags);
   app.get_option("--config")->required();
   app.add_option("--idle-timeout", flags.idleTimeout, "Close a connection that sends no whole request for this long")
+      ->check(support::checkSpan)
       ->capture_default_str();
   CLI11_PARSE(app, argc, argv);
 

@@ -50,8 +50,6 @@ struct ProxyRoutes {
     if (isHealthCheck(incoming)) return reply({});
     try {
       const Question question{incoming, proxy};
-      // In memory nothing waits, and `check` need not copy the request.
-      if (!usesRedis) return reply(responseTo(proxy, limits.check(question.request())));
       limits.checkAsync(question.request(), [asker = proxy, reply](http::Verdict verdict) {
         reply(responseTo(asker, std::move(verdict)));
       });
@@ -65,7 +63,6 @@ struct ProxyRoutes {
 
   http::Middleware limits;
   Proxy proxy;
-  bool usesRedis;
 };
 
 }  // namespace gate

@@ -13,6 +13,7 @@
 #include <ratekit/redis.hpp>
 
 #include "server_flags.hpp"
+#include "text.hpp"
 
 namespace support {
 
@@ -23,12 +24,8 @@ class RuleFile {
   using RuleCheck = std::function<void(const ratekit::http::Rule&)>;
 
   RuleFile(const ServerFlags& flags, const std::string& nameInRedis, RuleCheck checkRule = {})
-      : path_{flags.config.value_or("")}, checkRule_{std::move(checkRule)} {
+      : path_{flags.config.value_or("")}, planHeader_{flags.planHeader}, checkRule_{std::move(checkRule)} {
     if (flags.redis) inRedis_.emplace(client_.emplace(*flags.redis), redisOptions(flags, nameInRedis));
-    if (flags.planHeader.empty()) return;
-    choosePlan_ = [name = flags.planHeader](const ratekit::http::Request& request) {
-      return std::string{request.header(name)};
-    };
   }
 
   ratekit::http::Middleware load() {
@@ -49,10 +46,16 @@ class RuleFile {
 
  private:
   ratekit::http::Config read() {
-    ratekit::http::Config config = ratekit::http::Config::load(path_, choosePlan_);
+    ratekit::http::Config config = ratekit::http::Config::load(
+        path_,
+        [name = planHeader_](const ratekit::http::Request& request) { return std::string{request.header(name)}; });
     // An editor may empty a file before it writes it.
     if (config.rules.empty()) throw std::invalid_argument{path_ + " has no [[rule]]"};
     for (const ratekit::http::Rule& rule : config.rules) {
+      if (rule.plan && planHeader_.empty()) {
+        throw std::invalid_argument{"the rule " + text::quote(rule.name) +
+                                    " has plans; say with --plan-header which header chooses among them"};
+      }
       if (checkRule_) checkRule_(rule);
     }
     if (inRedis_) config.rules = (*inRedis_)(config.rules);
@@ -60,8 +63,8 @@ class RuleFile {
   }
 
   std::string path_;
+  std::string planHeader_;
   RuleCheck checkRule_;
-  ratekit::http::Config::PlanChooser choosePlan_;
   std::optional<ratekit::redis::Client> client_;
   std::optional<ratekit::http::RedisRules> inRedis_;
 };

@@ -12,6 +12,8 @@
 #include <ratekit/rate.hpp>
 #include <ratekit/redis/options.hpp>
 
+#include "text.hpp"
+
 // The command line that ratekit_gate and ratekit_api_server have in common.
 
 namespace support {
@@ -28,6 +30,24 @@ struct ServerFlags {
   std::string timeout = "100ms";
 };
 
+/// A span is written like a rate's period: "100ms" or "2 s".
+inline std::chrono::nanoseconds parseSpan(const std::string& span) {
+  return ratekit::Rate::parse("1/" + span).period();
+}
+
+// Checks for CLI11, which adds the flag's name. The library's own messages speak of rates and of C++.
+
+inline std::string checkSpan(const std::string& span) {
+  if (ratekit::Rate::tryParse("1/" + span)) return {};
+  return text::quote(span) + " is not a number and a unit of time, from 1 ns to 366 days, such as 100ms";
+}
+
+inline std::string checkNoTls(const std::string& url) {
+  const std::string lower = text::lowercase(text::trim(url));
+  if (!lower.starts_with("rediss") && !lower.starts_with("valkeys")) return {};
+  return "this program has no TLS; give it the redis:// URL of a tunnel";
+}
+
 /// `configGroup` gets --config: it is `app`, or a group of alternatives in it.
 inline void addFlags(CLI::App& app, CLI::App& configGroup, ServerFlags& flags) {
   auto* config = configGroup.add_option("--config", flags.config, "A TOML file of rules, which SIGHUP reloads");
@@ -42,17 +62,15 @@ inline void addFlags(CLI::App& app, CLI::App& configGroup, ServerFlags& flags) {
   app.add_option("--metrics-bind", flags.metricsBind, "Their address; they ask for no password")
       ->needs(config)
       ->capture_default_str();
-  auto* redis = app.add_option("--redis", flags.redis, "Keep the limits in the Redis at this URL");
+  auto* redis = app.add_option("--redis", flags.redis, "Keep the limits in the Redis at this URL")->check(checkNoTls);
   auto* onFailure = app.add_option("--on-failure", flags.onFailure, "What to do when Redis does not answer")
                         ->transform(CLI::IsMember({"open", "closed", "local"}, CLI::ignore_case))
                         ->needs(redis);
   redis->needs(onFailure);
-  app.add_option("--timeout", flags.timeout, "For each call to Redis")->needs(redis)->capture_default_str();
-}
-
-/// A span is written like a rate's period: "100ms" or "2 s".
-inline std::chrono::nanoseconds parseSpan(const std::string& text) {
-  return ratekit::Rate::parse("1/" + text).period();
+  app.add_option("--timeout", flags.timeout, "For each call to Redis")
+      ->check(checkSpan)
+      ->needs(redis)
+      ->capture_default_str();
 }
 
 /// `name` starts the names of the program's keys.

@@ -41,8 +41,10 @@ auto asyncAdmit(const Middleware& middleware, const boost::beast::http::request_
                 Token&& token) {
   const auto start = [&middleware, &header, &socket](const boost::asio::any_io_executor& executor, auto handler) {
     const auto job = detail::withRequest(header, socket, [&](const Request& request) {
-      return std::make_shared<detail::Admission>(detail::MiddlewareAccess::rules(middleware), request,
-                                                 detail::Admission::Delay::WaitOut);
+      auto admission = std::make_shared<detail::Admission>(detail::MiddlewareAccess::rules(middleware), request,
+                                                           detail::Admission::Delay::WaitOut);
+      admission->keepArguments();
+      return admission;
     });
     detail::Completion<> completion{executor, std::move(handler), [job] { return std::tuple{job->takeResult()}; }};
     const auto then = [&own = *job] { return own.next(); };

@@ -112,6 +112,16 @@ TEST_CASE("a child connects, though its parent was looking up a name or shaking 
   }
 }
 
+TEST_CASE("a child can take a lock that a callback held at the fork") {
+  const RedisServer server;
+  ForeignLock lock;
+  redis::Client client{server.url()};
+  const std::vector<std::string_view> ping{"PING"};
+  client.executeAsync("", ping, std::chrono::steady_clock::now() + 20s, [&](const redis::Reply&) { lock.pass(); });
+  REQUIRE(eventually([&] { return lock.isHeld() || lock.passes > 0; }));
+  CHECK(holdsInChild([&] { return !lock.isHeld(); }));
+}
+
 TEST_CASE("a child can call a credentials function that was running at the fork") {
   const RedisServer server;
   ForeignLock lock;

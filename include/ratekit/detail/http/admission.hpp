@@ -20,10 +20,18 @@ class Admission {
   /// What becomes of a leaky bucket's delay.
   enum class Delay : std::uint8_t { LeaveToCaller, WaitOut };
 
+  /// It refers to the request's texts until `keepArguments`.
   Admission(std::shared_ptr<const RuleSet> rules, const Request& request, Delay delay)
       : rules_{std::move(rules)}, request_{request}, delay_{delay} {}
 
-  std::span<Operation> first() { return check_.first(); }
+  /// Copies the request, which hooks, bans and the list of the most refused read after a reply. A `Check` reads it
+  /// only through `request_`, so that is all there is to move.
+  void keepArguments() { request_ = copy_.emplace(request_).get(); }
+
+  /// To wait out a delay, or to be cancelled, the `Stepper` must know the operations.
+  std::span<Operation> first() {
+    return delay_ == Delay::LeaveToCaller && check_.takeJointly() ? std::span<Operation>{} : check_.first();
+  }
 
   Stepper::FollowUp next() {
     if (!verdict_) {
@@ -46,9 +54,10 @@ class Admission {
 
  private:
   std::shared_ptr<const RuleSet> rules_;
-  OwnedRequest request_;
+  Request request_;
+  std::optional<OwnedRequest> copy_;
   Delay delay_;
-  Check check_{*rules_, request_.get()};
+  Check check_{*rules_, request_};
   PermitRequest permits_{rules_->clock()};
   std::optional<Verdict> verdict_;
   bool isComplete_ = false;  // any delay that it waits out is over too

@@ -28,6 +28,7 @@ class Settling {
     return {};
   }
   static bool mayAsk(const Operation& /*refused*/) noexcept { return true; }
+  static void keepArguments() noexcept {}
   [[nodiscard]] bool takeResult() const noexcept { return adjustments_->isConfirmed(); }
 
  private:

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include <ratekit/http/request.hpp>
@@ -22,9 +21,12 @@ class OwnedRequest {
         action(*text);
       for (HeaderView& header : headers_) action(header.name), action(header.value);
     };
-    forEachText([this](std::string_view text) { bytes_ += text; });
+    std::size_t size = 0;
+    forEachText([&size](std::string_view text) { size += text.size(); });
+    bytes_.resize(size);
     forEachText([next = bytes_.data()](std::string_view& text) mutable {
-      text = {std::exchange(next, next + text.size()), text.size()};
+      text = {next, text.copy(next, text.size())};
+      next += text.size();
     });
   }
   OwnedRequest(const OwnedRequest&) = delete;

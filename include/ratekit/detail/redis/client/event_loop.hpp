@@ -56,7 +56,11 @@ class EventLoop {
     isClientThread() = true;
     while (!isStopping_) {
       const Deadline nextDeadline = step();
-      completeFinished();
+      if (!finished_.empty()) {
+        // A callback takes the locks of limiters, and after `finishAsync` the program cannot tell when.
+        const ForkGuard guard{ForkGuard::Kind::Call};
+        completeFinished();
+      }
       if (!isStopping_) poller_->wait(sockets_, nextDeadline);
     }
     cancelAll();
