@@ -42,7 +42,7 @@ struct CancelledAdmission {
     return limiter;
   }
 
-  redis::ConcurrencyLimiter leases(const std::string& name) {
+  redis::ConcurrencyLimiter leases(const std::string& name) const {
     return {*transport,
             1,
             {.name = name,
