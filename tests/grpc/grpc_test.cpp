@@ -307,7 +307,7 @@ TEST_CASE_METHOD(Grpc, "a stream ends at its first message over the limit") {
   const Answer answer = chat.end();
   CHECK(answer.code == Code::RESOURCE_EXHAUSTED);
   CHECK(answer.pushback == "20000");
-  CHECK(answer.trailers.count("x-ratelimit-remaining") == 0);
+  CHECK_FALSE(answer.trailers.contains("x-ratelimit-remaining"));
 }
 
 TEST_CASE_METHOD(Grpc, "a place among the open streams is freed when its stream ends or is cancelled") {
@@ -474,7 +474,7 @@ TEST_CASE_METHOD(Grpc, "a hook can reword a refusal, and a header that metadata 
   Answer answer = say(server.stub);
   CHECK(answer.message == "slow down");
   CHECK(answer.trailers["x-plan"] == "free");
-  CHECK(answer.trailers.count("x-note") == 0);
+  CHECK_FALSE(answer.trailers.contains("x-note"));
 }
 
 TEST_CASE_METHOD(Grpc, "a server without the interceptor serves nobody, and says why") {

@@ -405,13 +405,13 @@ TEST_CASE("each format's host is read") {
       envoy + R"(via_upstream - "-" )" + tail + " inbound|80|| 127.0.0.6:1 10.0.0.2:80 192.0.2.1:5000 - default",
       json + R"(":authority":"a.example"})",
       json + R"("authority":"a.example"})",
-      "192.0.2.1:5000 [17/May/2015:10:05:03.100] web app/s1 0/0/1/9/250 200 5 - - ---- 1/1/0/0/0 0/0 "
-      R"("GET https://a.example/a HTTP/2.0")",
-      "h2 2015-05-17T10:05:03.350000Z app/web/1 192.0.2.1:5000 10.0.0.2:80 0.0 0.2 0.0 502 - 9 5 "
-      R"("GET https://a.example:443/a HTTP/2.0" "curl 8")",
+      ("192.0.2.1:5000 [17/May/2015:10:05:03.100] web app/s1 0/0/1/9/250 200 5 - - ---- 1/1/0/0/0 0/0 "
+       R"("GET https://a.example/a HTTP/2.0")"),
+      ("h2 2015-05-17T10:05:03.350000Z app/web/1 192.0.2.1:5000 10.0.0.2:80 0.0 0.2 0.0 502 - 9 5 "
+       R"("GET https://a.example:443/a HTTP/2.0" "curl 8")"),
       "#Fields: date time c-ip cs-host\n2015-05-17 10:05:03 192.0.2.1 a.example",
-      "#Fields: date time x-edge-location c-ip cs(Host) x-host-header\n"
-      "2015-05-17\t10:05:03\tFRA2\t192.0.2.1\td1.cloudfront.net\ta.example"};
+      ("#Fields: date time x-edge-location c-ip cs(Host) x-host-header\n"
+       "2015-05-17\t10:05:03\tFRA2\t192.0.2.1\td1.cloudfront.net\ta.example")};
   for (const std::string& log : logs) {
     CAPTURE(log);
     const auto report = reportOn(

@@ -64,7 +64,7 @@ class MostRefused {
     std::sort(keys.begin(), keys.end(), [](const RefusedKey& a, const RefusedKey& b) {
       return std::tie(b.refusals, a.key) < std::tie(a.refusals, b.key);
     });
-    keys.resize(std::min(k, keys.size()));
+    keys.resize((std::min)(k, keys.size()));
     return keys;
   }
 

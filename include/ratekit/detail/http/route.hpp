@@ -152,7 +152,7 @@ struct Route {
   [[nodiscard]] PathMatch excepts(std::string_view plainPath) const noexcept {
     PathMatch best = PathMatch::None;
     for (std::string_view rest = exceptPaths; !rest.empty() && best != PathMatch::Exact;) {
-      best = std::max(best, matchPath(takeUntil(rest, '\0'), plainPath));
+      best = (std::max)(best, matchPath(takeUntil(rest, '\0'), plainPath));
     }
     return best;
   }
