@@ -115,13 +115,7 @@ TEST_CASE_METHOD(WithLeases, "while Redis is down, permits follow onFailure") {
   CHECK(eventually([&] { return observer.inFlight("l") == 1; }));
 }
 
-// ThreadSanitizer does not let the child of a process with threads start one.
-#if defined(__has_feature)
-#if __has_feature(thread_sanitizer) || __has_feature(address_sanitizer)  // a child may inherit its allocator locked
-#define RATEKIT_TEST_CANNOT_FORK
-#endif
-#endif
-#if !defined(__SANITIZE_THREAD__) && !defined(RATEKIT_TEST_CANNOT_FORK)
+#ifdef RATEKIT_TEST_CAN_FORK
 TEST_CASE_METHOD(WithLeases, "eight processes hold at most the limit") {
   const redis::ConcurrencyLimiter limiter{client, 4, {.onFailure = redis::OnFailure::Closed, .timeout = 20s}};
   Permit inherited = limiter.tryAcquire();

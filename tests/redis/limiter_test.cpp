@@ -179,7 +179,7 @@ TEST_CASE_METHOD(WithRedis, "threads on one client share the limit, and each get
   CHECK(server.statistic("connected_clients:") == 2);
 }
 
-#ifndef __SANITIZE_THREAD__  // it allows no new thread after a fork
+#ifdef RATEKIT_TEST_CAN_FORK
 TEST_CASE_METHOD(WithRedis, "eight processes on one key admit exactly the limit") {
   const redis::Limiter limiter{client, GENERATE(from_range(allPolicies("700/366d"))), patient()};
   int admitted = admittedOf(1, limiter, "k");  // so the children inherit a socket that they must not use

@@ -94,7 +94,7 @@ int inProcesses(const auto& count) {
 
 /// Four users of 60 share a site of 200, and one of them asks far more often.
 void checkOverlappingLimits([[maybe_unused]] redis::Client& client, [[maybe_unused]] bool isAtomic) {
-#ifndef __SANITIZE_THREAD__  // it allows no new thread after a fork
+#ifdef RATEKIT_TEST_CAN_FORK
   const redis::Limiter site{client, Policy::parse("sliding-log 200/366d"), patient("site")};
   const redis::Limiter users{client, Policy::parse("60/366d"), patient("users")};
   const int admitted = inProcesses([&](int process) {
@@ -241,7 +241,7 @@ TEST_CASE("a prepaid batch is not used in the next window") {
   CHECK(admittedOf(1100, hot, "k") == 1000);
 }
 
-#ifndef __SANITIZE_THREAD__
+#ifdef RATEKIT_TEST_CAN_FORK
 TEST_CASE("eight processes with prepay admit no more than Redis granted, also when one is killed") {
   RedisServer server;
   redis::Client client{server.url()};

@@ -128,7 +128,7 @@ TEST_CASE_METHOD(Prepaying, "a hot key gets and keeps its batches among more one
   CHECK(callsFor(2, "!first") == 2);  // had its first call been remembered, the second would bring a batch
 }
 
-#ifndef __SANITIZE_THREAD__
+#ifdef RATEKIT_TEST_CAN_FORK
 TEST_CASE_METHOD(Prepaying, "a forked child neither spends nor gives back its parent's batch") {
   const Policy policy = Policy::parse("fixed-window 1000/h");
   std::optional hot{limiterOf(policy)};

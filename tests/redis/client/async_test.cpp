@@ -179,13 +179,7 @@ TEST_CASE("a client's destructor fails what is in flight", "[threads]") {
   CHECK(reply.mayHaveRun);
 }
 
-// ThreadSanitizer allows no new thread after a fork.
-#ifdef __has_feature
-#if __has_feature(thread_sanitizer)
-#define RATEKIT_TEST_HAS_TSAN
-#endif
-#endif
-#if !defined(__SANITIZE_THREAD__) && !defined(RATEKIT_TEST_HAS_TSAN)
+#ifdef RATEKIT_TEST_CAN_FORK
 TEST_CASE("a child process makes asynchronous calls, and leaves its parent's alone") {
   RedisServer server;
   std::atomic<bool> isOver = false;

@@ -1,11 +1,3 @@
-// ThreadSanitizer allows no new thread after a fork, and AddressSanitizer's allocator may be inherited locked.
-#ifdef __has_feature
-#if __has_feature(thread_sanitizer) || __has_feature(address_sanitizer)
-#define RATEKIT_TEST_IS_SANITIZED
-#endif
-#endif
-#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__) && !defined(RATEKIT_TEST_IS_SANITIZED)
-
 #include <atomic>
 #include <mutex>
 #include <optional>
@@ -19,6 +11,8 @@
 #ifdef RATEKIT_TEST_HAS_TLS
 #include "support/redis_tls.hpp"
 #endif
+
+#ifdef RATEKIT_TEST_CAN_FORK
 
 namespace {
 
