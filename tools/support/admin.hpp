@@ -14,6 +14,7 @@
 
 #include <ratekit/http/middleware.hpp>
 
+#include "span.hpp"
 #include "text.hpp"
 
 // The routes for whoever runs a server, in any framework. They ask for no password, so they get a port of their own.
@@ -98,8 +99,7 @@ inline Response answerOnClient(const http::Middleware& limits, const Request& re
   if (request.path == "/client/unblock") isDone = client.unblock() > 0;
   if (request.path == "/client/block") {
     if (request.value("for").empty()) throw std::invalid_argument{"a block needs a span, as in for=10min"};
-    // A span is written like a rate's period: "10min" or "2 h".
-    isDone = client.blockFor(ratekit::Rate::parse("1/" + std::string{request.value("for")}).period()) > 0;
+    isDone = client.blockFor(support::parseSpan(std::string{request.value("for")})) > 0;
   }
   return {.status = isDone ? 200 : 409, .body = (isDone ? "" : "no limit confirmed the change\n") + describe(client)};
 }

@@ -9,9 +9,9 @@
 
 #include <CLI/CLI.hpp>
 
-#include <ratekit/rate.hpp>
 #include <ratekit/redis/options.hpp>
 
+#include "span.hpp"
 #include "text.hpp"
 
 // The command line that ratekit_gate and ratekit_api_server have in common.
@@ -30,18 +30,7 @@ struct ServerFlags {
   std::string timeout = "100ms";
 };
 
-/// A span is written like a rate's period: "100ms" or "2 s".
-inline std::chrono::nanoseconds parseSpan(const std::string& span) {
-  return ratekit::Rate::parse("1/" + span).period();
-}
-
-// Checks for CLI11, which adds the flag's name. The library's own messages speak of rates and of C++.
-
-inline std::string checkSpan(const std::string& span) {
-  if (ratekit::Rate::tryParse("1/" + span)) return {};
-  return text::quote(span) + " is not a number and a unit of time, from 1 ns to 366 days, such as 100ms";
-}
-
+/// A check for CLI11, which adds the flag's name. The library's own message speaks of C++.
 inline std::string checkNoTls(const std::string& url) {
   const std::string lower = text::lowercase(text::trim(url));
   if (!lower.starts_with("rediss") && !lower.starts_with("valkeys")) return {};

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <ratekit/detail/http/charges.hpp>
+#include <ratekit/detail/http/host.hpp>
 #include <ratekit/detail/store/summary.hpp>
 #include <ratekit/usage.hpp>
 
@@ -106,9 +107,9 @@ class ClientLimits {
 
     [[nodiscard]] detail::Operation operation(detail::Verb verb, detail::Count n) const noexcept {
       // The rule's policy comes along too, since a reload may have given its store another.
-      const std::optional<Policy>& policy = plan ? plan : charge.rule->given.limiter.policy;
-      const Policy* brought = policy ? &*policy : nullptr;
-      return {charge.rule->limit.storeFor(brought).get(), detail::KeyRef::of(charge.key), brought, verb, n};
+      const detail::RuleLimit& of = charge.rule->limit;
+      const Policy* brought = of.policyUnder(plan ? &*plan : nullptr);
+      return {of.storeFor(brought).get(), detail::KeyRef::of(charge.key), brought, verb, n};
     }
 
     detail::Charge charge;
@@ -121,13 +122,13 @@ class ClientLimits {
     const Request anonymous{.method = request.method,
                             .path = request.path,
                             .encodedPath = request.encodedPath,
-                            .host = request.host.empty() ? request.header("host") : request.host};
+                            .host = detail::givenHost(request)};
     detail::Charges charges{*rules_, request};
     for (const detail::Charge& charge : charges.items()) {
       Limit& limit = limits_.emplace_back(Limit{charge});
       if (const Policy* plan = std::exchange(limit.charge.plan, nullptr)) limit.plan = *plan;
       const detail::PreparedRule& rule = *charge.rule;
-      limit.isShared = detail::isSharedKey(rule.given.key) || charge.key == "unknown" ||
+      limit.isShared = detail::isSharedKey(rule.given.key) || charge.key == detail::unknownClient ||
                        (charge.isByAddress ? !charges.sender().address : rule.givesKey(anonymous, charge.key));
     }
   }

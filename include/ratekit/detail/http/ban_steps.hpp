@@ -106,7 +106,7 @@ class BanSteps {
     const HeaderView host{"host", request_.header("host")};
     Request other = request_;
     other.peer = {};
-    if (charge_->key == "unknown" || (!isPeerTheClient && !rule.givesKey(other, charge_->key))) return false;
+    if (charge_->key == unknownClient || (!isPeerTheClient && !rule.givesKey(other, charge_->key))) return false;
     other.headers = {&host, 1};
     other.query = {};
     return !rule.givesKey(other, charge_->key);

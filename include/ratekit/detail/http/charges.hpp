@@ -16,7 +16,7 @@ namespace ratekit::http::detail {
 inline bool completeKey(std::string& key, const Clients& clients, std::invocable auto sender) {
   const bool isByAddress = key.empty() || key.find(addressMark) != std::string::npos;
   if (isByAddress) key.empty() ? clients.appendKey(key, sender()) : clients.fillIn(key, sender());
-  if (key.size() > maxKeyBytes) key = digestOf(key);
+  shortenKey(key);
   return isByAddress;
 }
 

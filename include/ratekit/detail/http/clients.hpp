@@ -16,6 +16,9 @@ namespace ratekit::http::detail {
 /// Stands for a peer on a unix socket, in `Request::peer` and in `trustedProxies`.
 inline constexpr std::string_view unixPeer = "unix";
 
+/// The key that clients without an IP address share.
+inline constexpr std::string_view unknownClient = "unknown";
+
 /// Holds the place of the client's address in a combined key. A key generator does not know whom proxies speak for.
 inline constexpr std::string_view addressMark{"\0address\0", 9};
 
@@ -67,10 +70,10 @@ class Clients {
     return sender;
   }
 
-  /// "203.0.113.7" or "2001:db8:1:2::/64". Clients without an IP address share the key "unknown".
+  /// "203.0.113.7" or "2001:db8:1:2::/64", or `unknownClient`.
   void appendKey(std::string& key, const Sender& sender) const {
     if (!sender.address) {
-      key += "unknown";
+      key += unknownClient;
     } else if (isDigit(sender.text.front()) && isDigit(sender.text.back()) &&
                sender.text.find(':') == std::string_view::npos) {
       key += sender.text;  // IPv4 with nothing around it, which has only one spelling

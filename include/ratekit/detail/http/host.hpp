@@ -46,10 +46,13 @@ inline std::string_view hostAsSent(std::string_view method, std::string_view tar
   return authority.empty() ? Request{.headers = headers}.header("host") : authority;
 }
 
-/// In its normal spelling. Empty if the request names none, or an unreadable one.
-inline std::string hostOf(const Request& request) {
-  return normalHost(request.host.empty() ? request.header("host") : request.host);
+/// `Request::host`, or the header if that is empty.
+inline std::string_view givenHost(const Request& request) {
+  return request.host.empty() ? request.header("host") : request.host;
 }
+
+/// In its normal spelling. Empty if the request names none, or an unreadable one.
+inline std::string hostOf(const Request& request) { return normalHost(givenHost(request)); }
 
 /// Returns a normal host; for "*.example.com", ".example.com"; and for any host, nothing.
 RATEKIT_DETAIL_COLD inline std::string checkHostPattern(std::string_view pattern) {

@@ -16,6 +16,11 @@
 
 namespace ratekit::http::detail {
 
+/// A key that is too long for a store is kept as its digest.
+inline void shortenKey(std::string& key) {
+  if (key.size() > maxKeyBytes) key = digestOf(key);
+}
+
 inline int checkedStatus(std::int64_t status) {
   if (status < 100 || status > 599) fail("the status to count is ", status, "; expected 100 to 599");
   return static_cast<int>(status);
@@ -78,7 +83,7 @@ struct PreparedRule {
     bool isSame = false;
     succeeds([&]() RATEKIT_DETAIL_COLD {
       std::string made = given.key(request);
-      if (made.size() > maxKeyBytes) made = digestOf(made);
+      shortenKey(made);
       isSame = made == key;
     });
     return isSame;

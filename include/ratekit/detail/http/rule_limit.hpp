@@ -50,9 +50,14 @@ class RuleLimit {
     return plan != nullptr && own_ ? own_->storeFor(*plan) : store_;
   }
 
+  /// The plan, or else the rule's own policy if it has one.
+  [[nodiscard]] const Policy* policyUnder(const Policy* plan) const noexcept {
+    return plan != nullptr || !given_.policy ? plan : &*given_.policy;
+  }
+
   /// The policy that a call brings to the store, if any.
   [[nodiscard]] const Policy* callPolicy(const Policy* plan) const noexcept {
-    return plan != nullptr || !bringsPolicy_ || !given_.policy ? plan : &*given_.policy;
+    return bringsPolicy_ ? policyUnder(plan) : plan;
   }
 
   /// Null unless the rule has a ban.
