@@ -283,6 +283,9 @@ TEST_CASE("nobody can get another banned") {
   SECTION("also if its function throws without the header") {
     rule.key = [](const http::Request& request) { return std::string(1, request.header("X-Key").at(0)); };
     CHECK(refusalsOf(direct) == 3);
+    const http::Middleware limits{rule};
+    REQUIRE(admittedOf(limits, direct, 4) == 1);
+    CHECK(limits.clientByKey("login", "k").peek().front().blocked);
   }
 }
 

@@ -12,7 +12,7 @@
 #include "support/redis_tls.hpp"
 #endif
 
-#ifdef RATEKIT_TEST_CAN_FORK
+#ifdef RATEKIT_TEST_CAN_FORK_WHILE_BUSY
 
 namespace {
 
